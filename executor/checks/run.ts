@@ -70,14 +70,13 @@ export async function runCheck(check: Check, request: RunRequest, context: ToolC
   const knownSnapshot = reuses ? await takeSnapshot() : "";
   // A result is known by the sources, and so would pass for a baseline although a Run has altered the packages.
   const hasUsersPackages = async (): Promise<boolean> => !(await changes.call(scope, "hasAlteredPackages", [scope]));
-  const findKnown = async (snapshot: string): Promise<KnownResult | undefined> => {
-    const known = results.find(snapshot);
-    return known && (await hasUsersPackages()) ? known : undefined;
-  };
-  const reused = reuses ? await findKnown(knownSnapshot) : undefined;
+  const knownRun = reuses ? results.find(knownSnapshot) : undefined;
   // The check may install dependencies, so the baseline is looked up first.
-  const baseline =
-    files === "final" && !request.reports.baseline ? await findKnown(request.baselineSnapshot) : undefined;
+  const wantsBaseline = files === "final" && !request.reports.baseline;
+  const knownBaseline = wantsBaseline ? results.find(request.baselineSnapshot) : undefined;
+  const trustsKnown = (knownRun || knownBaseline) && (await hasUsersPackages());
+  const reused = trustsKnown ? knownRun : undefined;
+  const baseline = trustsKnown ? knownBaseline : undefined;
   const run = reused
     ? await reuse(check, request, reused, knownSnapshot, context)
     : await (files === "baseline" ? executeBaseline(check, context) : execute(check, files, context));

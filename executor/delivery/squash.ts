@@ -24,6 +24,7 @@ export async function findSquashedCommit(git: UserGit, tip: string, baseTip: str
   };
   for (const commit of touching.slice(0, MAX_CANDIDATES)) {
     if (await addsChange(`${commit}~`, commit)) return commit;
+    if (commitCount === "1") continue;
     // A rebase has made as many commits as the branch had, and any of them may be the one that changed this file.
     for (const end of all.slice(all.indexOf(commit)).slice(0, Number(commitCount)))
       if (await addsChange(`${end}~${commitCount}`, end)) return end;

@@ -30,17 +30,17 @@ export function resolveTrusted(directory: string): string {
   return namespace + (existsSync(path) ? realpathSync.native(path) : path);
 }
 
-/** Works like `withPinnedName`, for a path that is text. */
-export function withPinnedPath<T>(real: string, use: (pinned: string) => T, { makesDirectories = false } = {}): T {
+/** Works like `withPinnedParentAsBytes`, for a path that is text. */
+export function withPinnedParent<T>(real: string, use: (pinned: string) => T, { makesDirectories = false } = {}): T {
   if (makesDirectories) makeDirectories(dirname(real));
-  return withPinnedName(Buffer.from(real), (pinned) => use(pinned.toString()));
+  return withPinnedParentAsBytes(Buffer.from(real), (pinned) => use(pinned.toString()));
 }
 
 /**
  * Calls `use` with another name for the real path, in which no link can replace a directory. `use` must not follow a
  * link at the name's end, nor keep the name. Only Linux has such names, so elsewhere it gets the path itself.
  */
-export function withPinnedName<T>(real: Buffer, use: (pinned: Buffer) => T): T {
+export function withPinnedParentAsBytes<T>(real: Buffer, use: (pinned: Buffer) => T): T {
   if (!platform.hasProcFiles) return use(real);
   const path = real.toString("latin1");
   const directory = dirname(path);
@@ -55,16 +55,16 @@ export function withPinnedName<T>(real: Buffer, use: (pinned: Buffer) => T): T {
   });
 }
 
-/** Works like `withPinnedName`, for a use that would follow a link at the name's end. It then fails instead. */
+/** Pins the file itself too, for a use that would follow a link at the end of the name. Such a use then fails. */
 export function withPinnedFile<T>(real: Buffer, use: (pinned: Buffer) => T): T {
   if (!platform.hasProcFiles) return use(real);
-  const descriptor = withPinnedName(real, (pinned) => openSync(pinned, PATH_ONLY | constants.O_NOFOLLOW));
+  const descriptor = withPinnedParentAsBytes(real, (pinned) => openSync(pinned, PATH_ONLY | constants.O_NOFOLLOW));
   return withDescriptor(descriptor, "", real, use);
 }
 
 /** Opens a file for reading, and fails if any part of its path is a link. The caller closes it. */
 export function openRealFile(real: string): number {
-  return withPinnedPath(real, (pinned) => openSync(pinned, READ_FLAGS));
+  return withPinnedParent(real, (pinned) => openSync(pinned, READ_FLAGS));
 }
 
 export function readRealFile(real: string): Buffer {
@@ -97,7 +97,7 @@ function withDescriptor<T>(descriptor: number, rest: string, real: Buffer, use: 
 function makeDirectories(real: string): void {
   if (existsSync(real)) return;
   try {
-    withPinnedPath(real, mkdirSync, { makesDirectories: true });
+    withPinnedParent(real, mkdirSync, { makesDirectories: true });
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error;
   }

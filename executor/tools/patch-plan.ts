@@ -15,7 +15,7 @@ import {
   writeInPlace,
 } from "../files/edit/rewrite.ts";
 import { listAncestors, tryLstat, tryReaddir } from "../files/path-info.ts";
-import { withPinnedPath } from "../files/pinned-paths.ts";
+import { withPinnedParent } from "../files/pinned-paths.ts";
 import { describeLookalikes } from "../files/tool-paths.ts";
 import { syntaxNote } from "../syntax/index.ts";
 import { planMoveOrRemoval, planRewrite } from "./file-plans.ts";
@@ -124,7 +124,7 @@ async function planRemoval({ target, isLink }: Draft, before: Buffer, context: T
     files: [{ path: real, before: hash, after: "" }],
     shown,
     async takeBack(): Promise<void> {
-      if (linkText !== undefined) return withPinnedPath(real, (pinned) => symlinkSync(linkText, pinned));
+      if (linkText !== undefined) return withPinnedParent(real, (pinned) => symlinkSync(linkText, pinned));
       writeInPlace(real, readStored(hash, context), undefined, mode);
     },
   };

@@ -8,7 +8,7 @@ import { completedResult, ToolFailure } from "../base/results.ts";
 import { readVersion } from "../files/edit/rewrite.ts";
 import { spellOut } from "../files/lookalikes.ts";
 import { readStart } from "../files/path-info.ts";
-import { openRealFile, readRealFile, withPinnedPath } from "../files/pinned-paths.ts";
+import { openRealFile, readRealFile, withPinnedParent } from "../files/pinned-paths.ts";
 import { notFound, type ReadSource, resolveReadable } from "../files/tool-paths.ts";
 import { createUtf8Converter, toUtf8 } from "../files/utf16.ts";
 import type { DocumentKind } from "../media/convert/job.ts";
@@ -83,7 +83,7 @@ async function readSource(
 }
 
 function listDirectory(directory: string, range: LineRange): Result {
-  const entries = withPinnedPath(`${directory}/.`, (pinned) => readdirSync(pinned, { withFileTypes: true }));
+  const entries = withPinnedParent(`${directory}/.`, (pinned) => readdirSync(pinned, { withFileTypes: true }));
   for (const name of entries.map((entry) => entry.name + (entry.isDirectory() ? "/" : "")).sort()) {
     range.add(Buffer.from(`${name}\n`));
   }

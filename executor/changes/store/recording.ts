@@ -147,7 +147,7 @@ export class Recording {
     const file = this.#newFile(name);
     try {
       tree.withAccess(parentOf(path), () =>
-        tree.pinName(path, (pinned) => linkSync(pinned, plainBackupPathOf(this.#store, file))),
+        tree.pinParent(path, (pinned) => linkSync(pinned, plainBackupPathOf(this.#store, file))),
       );
       return { ...entry, file };
     } catch (error) {

@@ -133,7 +133,7 @@ class StepApplier {
     this.#context.recorder?.before("remove", path);
     try {
       const erase = kindOf(now) === "directory" ? rmdirSync : unlinkSync;
-      this.#tree.pinName(path, erase);
+      this.#tree.pinParent(path, erase);
     } catch (error) {
       // ENOTEMPTY means that someone has just created a file in the directory, which then stays.
       if (target || codeOf(error) !== "ENOTEMPTY") throw error;
@@ -169,7 +169,7 @@ class StepApplier {
    */
   #makeDirectory(path: string, target: Entry): void {
     const mode = permissionsOf(target) | 0o700;
-    this.#tree.pinName(path, (pinned) => mkdirSync(pinned, mode));
+    this.#tree.pinParent(path, (pinned) => mkdirSync(pinned, mode));
     this.#tree.pinFile(path, (pinned) => chmodSync(pinned, mode));
   }
 
@@ -179,7 +179,7 @@ class StepApplier {
       this.#tree.refresh();
       if (this.#tree.isDirectory(directory)) continue;
       this.#context.recorder?.before("create", directory);
-      this.#tree.pinName(directory, (pinned) => mkdirSync(pinned));
+      this.#tree.pinParent(directory, (pinned) => mkdirSync(pinned));
     }
   }
 
@@ -189,7 +189,7 @@ class StepApplier {
       this.#setMetadata(draft, step);
       recorder?.before(step.now && !needsRemovalFirst(step) ? "remove" : "create", step.path);
       failpoint("before undo renames a file", step.path);
-      this.#tree.pinName(draft, (from) => this.#tree.pinName(step.path, (to) => renameSync(from, to)));
+      this.#tree.pinParent(draft, (from) => this.#tree.pinParent(step.path, (to) => renameSync(from, to)));
     });
   }
 
@@ -216,7 +216,7 @@ class StepApplier {
    */
   #withDraft({ path }: UndoStep, target: Entry, use: (draft: string) => void): void {
     const draft = childOf(parentOf(path), TEMPORARY);
-    this.#tree.pinName(draft, (pinned) => {
+    this.#tree.pinParent(draft, (pinned) => {
       rmSync(pinned, { force: true });
       try {
         if (this.#makeDraft(target, pinned)) use(draft);
@@ -244,7 +244,7 @@ class StepApplier {
     if (!target) return;
     try {
       if (target.uid !== process.getuid?.() || target.gid !== process.getgid?.()) {
-        this.#tree.pinName(path, (pinned) => lchownSync(pinned, target.uid, target.gid));
+        this.#tree.pinParent(path, (pinned) => lchownSync(pinned, target.uid, target.gid));
       }
     } catch (error) {
       // Only root may change a file's owner.

@@ -46,7 +46,7 @@ export class GitLocks {
   }
 
   #remove(lock: string): void {
-    if (this.#tree.lstat(lock)) this.#tree.pinName(lock, (pinned) => rmSync(pinned, { force: true }));
+    if (this.#tree.lstat(lock)) this.#tree.pinParent(lock, (pinned) => rmSync(pinned, { force: true }));
   }
 
   #take({ path, now }: UndoStep, isStale: boolean): void {
@@ -57,7 +57,7 @@ export class GitLocks {
       this.#removed.add(lock);
     }
     try {
-      this.#tree.pinName(lock, (pinned) => writeFileSync(pinned, OWN_LOCK_TEXT, { flag: "wx" }));
+      this.#tree.pinParent(lock, (pinned) => writeFileSync(pinned, OWN_LOCK_TEXT, { flag: "wx" }));
     } catch (error) {
       if (codeOf(error) !== "EEXIST") throw error;
       const advice = `Try again when it has finished. If no git is running, first remove ${decodePath(lock)}`;

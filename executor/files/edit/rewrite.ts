@@ -21,7 +21,7 @@ import type { Job } from "../../base/jobs/job.ts";
 import { runJob } from "../../base/jobs/run.ts";
 import { MAX_EDIT_BYTES, MAX_INLINE_JOB_BYTES } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { readRealFile, withPinnedPath } from "../pinned-paths.ts";
+import { readRealFile, withPinnedParent } from "../pinned-paths.ts";
 import type { FileTarget } from "../tool-paths.ts";
 
 const MAKE_DIRECTORIES = { makesDirectories: true };
@@ -92,21 +92,21 @@ export function wouldReplace(from: string, to: string): boolean {
 export function moveEntry(from: string, to: string): void {
   // A rename would replace a file that has appeared since the move was planned.
   if (wouldReplace(from, to)) throw new ToolFailure("ALREADY_EXISTS", `${to} has just been created.`);
-  withPinnedPath(from, (source) => withPinnedPath(to, (target) => renameSync(source, target), MAKE_DIRECTORIES));
+  withPinnedParent(from, (source) => withPinnedParent(to, (target) => renameSync(source, target), MAKE_DIRECTORIES));
   syncDirectory(dirname(to));
 }
 
 export function removeFile(real: string): void {
-  withPinnedPath(real, unlinkSync);
+  withPinnedParent(real, unlinkSync);
 }
 
 export function removeEmptyDirectory(real: string): void {
-  withPinnedPath(real, rmdirSync);
+  withPinnedParent(real, rmdirSync);
 }
 
 /** Writes in place, because renaming a new file over the old one would lose its hard links, owner and xattrs. */
 export function writeInPlace(path: string, bytes: Buffer, before: Buffer | undefined, mode?: number): void {
-  const descriptor = withPinnedPath(path, (pinned) => openSync(pinned, WRITE_FLAGS), { makesDirectories: !before });
+  const descriptor = withPinnedParent(path, (pinned) => openSync(pinned, WRITE_FLAGS), { makesDirectories: !before });
   try {
     if (mode !== undefined) fchmodSync(descriptor, mode);
     writeFileSync(descriptor, bytes);

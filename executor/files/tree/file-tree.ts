@@ -2,7 +2,7 @@
 
 import { type BigIntStats, chmodSync, lstatSync, openSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { codeOf } from "../../../proto/sys/errors.ts";
-import { foldCase, READ_FLAGS, resolveTrusted, withPinnedFile, withPinnedName } from "../pinned-paths.ts";
+import { foldCase, READ_FLAGS, resolveTrusted, withPinnedFile, withPinnedParentAsBytes } from "../pinned-paths.ts";
 import { readAttributes } from "./attributes.ts";
 import { ancestorsOf, childOf, decodePath, encodePath, parentOf } from "./encoded-paths.ts";
 import type { Entry } from "./entry.ts";
@@ -30,7 +30,7 @@ export class FileTree {
     if (this.#listings.size > 0) this.#listings.clear();
   }
 
-  /** Returns the absolute path. Whatever reads or changes a file there should go through `pinName` or `pinFile`. */
+  /** Returns the absolute path. Whatever reads or changes a file there should go through `pinParent` or `pinFile`. */
   locate(path: string): Buffer {
     for (const [directory, real] of this.redirects) {
       if (path.startsWith(`${directory}/`) || path === directory) {
@@ -40,9 +40,9 @@ export class FileTree {
     return Buffer.from(`${this.#root}/${path}`, "latin1");
   }
 
-  /** See `withPinnedName`. */
-  pinName<T>(path: string, use: (pinned: Buffer) => T): T {
-    return withPinnedName(this.locate(path), use);
+  /** See `withPinnedParentAsBytes`. */
+  pinParent<T>(path: string, use: (pinned: Buffer) => T): T {
+    return withPinnedParentAsBytes(this.locate(path), use);
   }
 
   /** See `withPinnedFile`. */
@@ -134,7 +134,7 @@ export class FileTree {
 
   /** Opens a file for reading. The caller closes it. */
   open(path: string): number {
-    return this.withAccess(path, () => this.pinName(path, (pinned) => openSync(pinned, READ_FLAGS)));
+    return this.withAccess(path, () => this.pinParent(path, (pinned) => openSync(pinned, READ_FLAGS)));
   }
 
   /** On a case-insensitive file system, returns the path as it is spelled on disk. */

@@ -41,7 +41,7 @@ export function putBackPackageFiles(kept: readonly KeptFile[]): string[] {
   return kept.flatMap(({ tree, path, shownAs, token, mode, content }) => {
     tree.refresh();
     if (!tree.isDirectory(parentOf(path)) || changeTokenOf(tree.stat(path)) === token) return [];
-    tree.pinName(path, (pinned) => {
+    tree.pinParent(path, (pinned) => {
       rmSync(pinned, { recursive: true, force: true });
       writeFileSync(pinned, content, { flag: "wx", mode });
     });

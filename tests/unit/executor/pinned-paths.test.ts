@@ -33,7 +33,7 @@ test.runIf(process.platform === "linux")("a link in a directory's place is not f
     renameSync(at("workspace/notes"), at("workspace/moved"));
     symlinkSync(at("private"), at("workspace/notes"));
   };
-  tree.pinName("notes/diary", (pinned) => {
+  tree.pinParent("notes/diary", (pinned) => {
     swap();
     unlinkSync(pinned);
   });
