@@ -4,16 +4,27 @@ import type { TableOptions } from "../settings/table.ts";
 
 export type Grant = "write" | "verify" | "network" | "execute" | "background" | "delegate";
 export type Status = "completed" | "failed" | "parked" | "cancelled";
+/** Why a Run is parked. */
 export type Reason =
+  /** A crash has left it unknown whether an effect happened. */
   | "indeterminate"
+  /** A check still fails, or cannot run. */
   | "unverified"
+  /** A plan, a goal or a change to a check's own files waits for the user to accept it. */
   | "review"
+  /** The Run lacked a grant. */
   | "denied"
+  /** The model has asked the user something. */
   | "question"
+  /** A budget is spent, or the prompt does not fit the model. */
   | "budget"
+  /** The model was going in circles. */
   | "stagnation"
+  /** The work is done, but its branch, push or pull request failed. */
   | "delivery"
+  /** The provider refused the key, or the client that held the key is gone. */
   | "credentials"
+  /** The user paused the Run's goal, or resumed the Run from another client while it waited for its provider. */
   | "paused";
 
 /** Each option means the same as the flag of `qi run` with that name. */
@@ -98,7 +109,10 @@ export interface Needs {
   cautions: string[];
 }
 
-/** `true` means "once". A refusal may have a reason, which the model is told. */
+/**
+ * "once", or `true`, approves this call, and "session" also approves such calls for the rest of the Session. A refusal
+ * may have a reason, which the model is told.
+ */
 export type Verdict = boolean | "once" | "session" | { refuse: string };
 
 export interface Question {
@@ -131,12 +145,13 @@ export interface Check {
   alreadyFailing: string[];
   /** These pass now, and fail without the change to the product's code. */
   proving: string[];
-  /** These fail as the user had them. */
+  /** These fail on the new code once the Run's changes to the tests are taken away. */
   disagreeing: string[];
   /** These ran before the Run, and no longer do. */
   missing: string[];
   /** The Run has deleted, skipped or renamed these. */
   removed: string[];
+  /** The Run changed no file, so the check ran on the files as the user had them. */
   nothingChanged: boolean;
   /** Why the runner's report could not be read. */
   reportProblem: string | null;

@@ -1,5 +1,5 @@
 // A long-lived shell that runs a sandbox's commands one after another. The sandbox is reused because starting one costs
-// several times as much as a small command, and so that a Session's commands share a loopback interface.
+// several times as much as a small command, and so that a Run's commands share a loopback interface.
 
 import { randomBytes } from "node:crypto";
 import type { Readable } from "node:stream";

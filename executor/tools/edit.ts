@@ -5,7 +5,8 @@ import { readVersion } from "../files/edit/rewrite.ts";
 import { fileResource, notFound, resolveWritable } from "../files/tool-paths.ts";
 import { isNotebook } from "../media/documents.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { checkUnchangedSinceSeen, planRewrite } from "./file-plans.ts";
+import { planRewrite } from "./file-plans.ts";
+import { checkUnchangedSinceSeen } from "./stale-reads.ts";
 import { type DeclaredCall, defineTool, type FilePlan, NulFreeString, type Tool } from "./tool.ts";
 
 export const edit: Tool = defineTool({

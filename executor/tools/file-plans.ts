@@ -7,43 +7,17 @@ import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { syncDirectory } from "../../proto/sys/disk.ts";
 import { runJob } from "../base/jobs/run.ts";
 import { KeyedQueue } from "../base/keyed-queue.ts";
-import { MAX_DIFF_FILE_BYTES, MAX_EDIT_BYTES } from "../base/limits.ts";
+import { MAX_EDIT_BYTES } from "../base/limits.ts";
 import { completedResult, ToolFailure } from "../base/results.ts";
 import type { FileOperation } from "../changes/operations.ts";
 import { formatDiff } from "../files/edit/diff.ts";
-import { type FileContent, fileTooLarge, REWRITE_FILE, type Rewrite, sizeOfRewrite } from "../files/edit/rewrite.ts";
+import { fileTooLarge, REWRITE_FILE, type Rewrite, sizeOfRewrite } from "../files/edit/rewrite.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
 import { type FileTarget, notFound } from "../files/tool-paths.ts";
 import type { FilePlan, ToolContext } from "./tool.ts";
 
 /** Two Sessions must not check and write one file at the same time. */
 const writes = new KeyedQueue();
-
-/** Throws unless the Session has read or written the file, which is about to be replaced. */
-export function checkWasSeen({ real, shown }: FileTarget, { seen }: ToolContext): void {
-  if (!seen.get(real)) throw new ToolFailure("READ_REQUIRED", `${shown} exists. Read it before replacing it.`);
-}
-
-/**
- * Throws if the file has changed since the Session last read or wrote it. The error marks the current content as seen,
- * so a retry succeeds.
- */
-export async function checkUnchangedSinceSeen(
-  { real, shown }: FileTarget,
-  { bytes, hash }: FileContent,
-  { seen, versions }: ToolContext,
-): Promise<void> {
-  const last = seen.get(real);
-  if (!last || last === hash) return;
-  const isDiffable = bytes.length <= MAX_DIFF_FILE_BYTES;
-  if (isDiffable) await versions.putDurably({ after: bytes });
-  const earlier = isDiffable ? versions.get(last) : undefined;
-  const change = earlier && (await formatDiff(earlier, bytes));
-  const advice = change ? `Keep this change, and send your call again:\n${change}` : "Read it again before you go on.";
-  throw new ToolFailure("STALE_READ", `Nothing was written: ${shown} changed since you last saw it. ${advice}`, {
-    seen: [{ path: real, hash }],
-  });
-}
 
 /** Stores both versions before the file is touched, so that a torn write can be recognised and finished. */
 export async function planRewrite(

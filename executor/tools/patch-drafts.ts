@@ -12,7 +12,7 @@ import type { PatchSection } from "../files/patch/parse.ts";
 import { tryLstat } from "../files/path-info.ts";
 import { type FileTarget, notFound } from "../files/tool-paths.ts";
 import { isNotebook } from "../media/documents.ts";
-import { checkUnchangedSinceSeen, checkWasSeen } from "./file-plans.ts";
+import { checkUnchangedSinceSeen, checkWasSeen } from "./stale-reads.ts";
 import type { ToolContext } from "./tool.ts";
 
 export interface ResolvedSection {

@@ -3,7 +3,8 @@ import * as z from "zod";
 import { completedResult } from "../base/results.ts";
 import { readVersion, removeEmptyDirectory, removeFile } from "../files/edit/rewrite.ts";
 import { fileResource, resolveWritableEntry } from "../files/tool-paths.ts";
-import { checkUnchangedSinceSeen, planMoveOrRemoval } from "./file-plans.ts";
+import { planMoveOrRemoval } from "./file-plans.ts";
+import { checkUnchangedSinceSeen } from "./stale-reads.ts";
 import { type DeclaredCall, defineTool, type FilePlan, NulFreeString, type Tool } from "./tool.ts";
 
 export const remove: Tool = defineTool({

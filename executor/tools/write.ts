@@ -4,7 +4,8 @@ import { readVersion } from "../files/edit/rewrite.ts";
 import { describeLookalikes, fileResource, resolveWritable } from "../files/tool-paths.ts";
 import { encodeLike, isValidText, toUtf8 } from "../files/utf16.ts";
 import { syntaxNote } from "../syntax/index.ts";
-import { checkUnchangedSinceSeen, checkWasSeen, planRewrite } from "./file-plans.ts";
+import { planRewrite } from "./file-plans.ts";
+import { checkUnchangedSinceSeen, checkWasSeen } from "./stale-reads.ts";
 import { type DeclaredCall, defineTool, type FilePlan, NulFreeString, type Tool } from "./tool.ts";
 
 export const write: Tool = defineTool({

@@ -6,9 +6,9 @@ import { ContextCheckpointed, type Event, type RunStarted } from "../../proto/ge
 import type { SessionSummary } from "../../proto/gen/qi/v1/kernel.ts";
 import { type SessionRef, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { failpoint } from "../../proto/sys/failpoints.ts";
-import { Freshness } from "../context/file-freshness.ts";
 import { Ledger } from "../context/ledger.ts";
 import { Reminders } from "../context/reminders.ts";
+import { Freshness } from "../context/seen-files.ts";
 import { StallDetector } from "../context/stalls.ts";
 import { type Entry, Transcript } from "../context/transcript.ts";
 import { Gauge } from "../context/window-gauge.ts";

@@ -2,7 +2,7 @@ import type { Provider } from "../../proto/gen/qi/v1/gateway.ts";
 import { findEntry, isBuiltInAddress, listKnownProviders, type Query } from "./addresses.ts";
 import { BUILT_IN_PROVIDERS } from "./built-in.ts";
 
-/** vLLM and llama.cpp default to the ports that most development servers do, so these count only once in use. */
+/** vLLM, llama.cpp and most development servers default to these, so they are listed only if a provider is set up there. */
 const COMMON_PORTS = [8000, 8080];
 
 /** Lists the ports that a provider may use. A task that got one of them could pose as that provider. */

@@ -1,4 +1,4 @@
-// Which of the terminal's variables the providers read, and which of their values are keys.
+// Which environment variables the providers read, and which of their values are keys.
 import type { ProviderVariables } from "../../proto/gen/qi/v1/gateway.ts";
 import { ADDRESS_VARIABLES, listKnownProviders, type Query, readVariable } from "./addresses.ts";
 import { AWS_VARIABLES } from "./aws-variables.ts";

@@ -43,6 +43,7 @@ export function readIdentity(home: string): Identity | undefined {
     // A syntax error's own message would quote the key.
     throw refuse(error instanceof SyntaxError ? "it is not JSON" : messageOf(error));
   }
-  if (identity?.version !== 1) throw refuse("it is from a newer Qi");
+  if (!identity?.version) throw refuse("it names no version of its format");
+  if (identity.version !== 1) throw refuse("it is from a newer Qi");
   return identity;
 }

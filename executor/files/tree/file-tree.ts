@@ -12,7 +12,8 @@ const MAX_PATH_BYTES = 4096;
 
 export class FileTree {
   /**
-   * Maps directories to the places where their content really is, such as the mount of a shared directory's overlay.
+   * Maps directories to the places where their content really is, as for a worktree's `node_modules`, which is an
+   * overlay on the user's own that is mounted elsewhere.
    */
   readonly redirects: Map<string, string> = new Map();
   readonly #root: string;
@@ -184,7 +185,7 @@ export class FileTree {
   }
 }
 
-/** Returns a fingerprint of the stats, which changes whenever a file is written or replaced, or its mode is changed. */
+/** Returns the stats as one text, which changes whenever a file is written or replaced, or its mode is changed. */
 export function changeTokenOf(stats: BigIntStats | undefined): string {
   if (!stats) return "";
   return stats.isDirectory() ? `${stats.mode}` : `${stats.ino} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}`;

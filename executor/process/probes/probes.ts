@@ -125,7 +125,7 @@ async function probeTask(context: ProbeContext): Promise<Verdict> {
       task.run({ line, timeoutMs: TIMEOUT_MS, onOutput }).then(() => resolve(undefined), reject);
     });
     if (!port) return verdictOf(toPrintable(output).trim() || "the task has no terminal");
-    // A sandbox that starts after the server must tell it from the user's servers.
+    // On macOS a new sandbox closes the ports that are already in use, except a task's. So the probe starts a new one.
     if (scope.session) await sandboxes.closeIdle(scope.session);
     return verdictOf(await runInside(context, connectTo(Number(port))));
   } finally {
@@ -149,7 +149,7 @@ async function probeCopy({ home, fixture }: ProbeContext): Promise<Verdict> {
     await copyTree([original], join(scratch, "copy"));
     writeFileSync(join(original, "file"), "changed");
     if (readFileSync(join(scratch, "copy/file"), "utf8") !== text) return verdictOf("the copy differs");
-    return { ...PASSED, detail: canCloneIn(scratch) ? "Qi's home takes clones" : "Qi's home takes no clones" };
+    return { ...PASSED, detail: `Qi's home ${canCloneIn(scratch) ? "has" : "has no"} copy-on-write clones` };
   } finally {
     await removeTree(scratch);
   }

@@ -1,6 +1,6 @@
 import type { EventBody } from "../../proto/domain/events.ts";
 
-/** Knows each file as the model last saw it, so that a write to a file that has changed since can be refused. */
+/** Knows each file as the model last saw it. executor/tools/stale-reads.ts refuses a write to one that has changed since. */
 export class Freshness {
   /** By path, the hash of what the Session last read or wrote. */
   readonly seen: Map<string, string> = new Map();
