@@ -68,7 +68,8 @@ export async function runCheck(check: Check, request: RunRequest, context: ToolC
   const results = new KnownResults(check, context);
   const takeSnapshot = (): Promise<string> => changes.call(scope, "snapshotOfRun", [scope, check, files]);
   const knownSnapshot = reuses ? await takeSnapshot() : "";
-  // A result is known by the sources, and so would pass for a baseline although a Run has altered the packages.
+  // Known results are looked up by snapshot, which leaves out installed packages. Once a Run has altered those, a
+  // result on them could be mistaken for the baseline's, so none is reused or kept.
   const hasUsersPackages = async (): Promise<boolean> => !(await changes.call(scope, "hasAlteredPackages", [scope]));
   const knownRun = reuses ? results.find(knownSnapshot) : undefined;
   // The check may install dependencies, so the baseline is looked up first.
@@ -101,8 +102,9 @@ export async function runCheck(check: Check, request: RunRequest, context: ToolC
 }
 
 /**
- * Without mounts a copy has another path, at which some tools find no virtualenv or build. So before an original run in
- * which no test ran counts against the Run, the final files, which have passed in place, are tried on a copy too.
+ * In a sandbox without mounts, a copy of the workspace has another path, at which some tools find no virtualenv or
+ * build. So before an original run in which no test ran counts against the Run, the final files, which have passed in
+ * place, are tried on a copy too.
  */
 async function failsOnEveryCopy(
   check: Check,
@@ -129,7 +131,10 @@ async function reuse(
   return { result: Result.create({ ...known.result, output, diff }), known, snapshot };
 }
 
-/** If the user's packages let no test pass, the Run may have mended them, and the baseline is taken on the Run's. */
+/**
+ * Takes the baseline on the packages that were installed before a Run altered them. If no test passes on those, the Run
+ * may have mended them, so the baseline is taken again on the present ones.
+ */
 async function executeBaseline(check: Check, context: ToolContext): Promise<FinishedRun> {
   const { scope, changes } = context;
   let hadEarlierPackages = false;
@@ -178,9 +183,9 @@ async function execute(
   const hidesFailure = ran.outcome === "completed" && !report.passed;
   const failures = describeFailures(report.tests ?? []);
   const fullOutput = (): string => ran.artifact || ARTIFACT_SCHEME + artifacts.putMasked(Buffer.from(ran.output));
-  const remarks = ran.output.split("\n").filter((line) => /^\[(sandbox: |exit code |timed out )/.test(line));
+  const noteLines = ran.output.split("\n").filter((line) => /^\[(sandbox: |exit code |timed out )/.test(line));
   const lines = failures
-    ? [failures, `[for all of its output, read or grep ${fullOutput()}]`, ...remarks]
+    ? [failures, `[for all of its output, read or grep ${fullOutput()}]`, ...noteLines]
     : [ran.output];
   if (hidesFailure) lines.push("[the command exited with 0, although its runner reported a failure]");
   if (report.problem) lines.push(`[only the exit code counts, because ${report.problem}]`);

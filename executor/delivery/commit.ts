@@ -1,4 +1,5 @@
-// The first step of a delivery, which writes the commit. Until a branch has that, nothing has changed for anyone.
+// The first step of a delivery, which writes the commit. Until a branch has that commit, nothing has changed for
+// anyone.
 import { refusal } from "../../proto/domain/problems/index.ts";
 import { maskText } from "../../proto/domain/secrets.ts";
 import { Delivery, type DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
@@ -53,8 +54,9 @@ export async function makeCommit(context: DeliveryContext): Promise<Delivery> {
 }
 
 /**
- * The user may have switched branches since the Session's first change, which then decides. If they have only added
- * commits, those count, as the work that the Session's changes stand on may be among them.
+ * Returns the branch and commit that were checked out at the Session's first unpushed change, even if the user has
+ * switched since. If they have only added commits to that branch, its tip is used, as the work that the Session's
+ * changes stand on may be among them.
  */
 async function findStart({ git, facts, changes }: DeliveryContext): Promise<ParentQuery["start"]> {
   const position = await changes.call(git.scope, "findStartingPosition", [git.scope, facts.unpushed]);
@@ -80,7 +82,10 @@ async function writeCommit(
   return git.ask(["commit-tree", tree, ...parents], { input, variables: await readIdentity(git) });
 }
 
-/** A value that the parent already has, such as a test's fake token, is no secret. What the workspace has does not count. */
+/**
+ * A value that the parent already has, such as a test's fake token, is no secret. Being in one of the workspace's files
+ * does not excuse a value.
+ */
 async function refuseSecrets({ git, secrets }: DeliveryContext, tree: string, parent: string): Promise<void> {
   const patch = await git.ask([
     "-c",

@@ -1,9 +1,9 @@
-// Writes a commit's message and a pull request's description. In the description, all that a model or a repository could
-// have written is code, so it can add no heading, link, mention or evidence of its own.
+// Writes a commit's message and a pull request's description. In the description, all that a model or a repository
+// could have written is formatted as Markdown code, so it can add no heading, link, mention or evidence of its own.
 import type { CheckSummary, TestNames } from "../../proto/gen/qi/v1/checks.ts";
 import type { Delivery, DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
 
-/** A description that starts with this is Qi's to renew. */
+/** A description that starts with this is rewritten by Qi at each later commit. */
 export const DESCRIPTION_MARK = "<!-- Qi renews this description with each commit, unless you remove this line. -->";
 
 const MAX_SUBJECT_CHARS = 72;

@@ -20,8 +20,9 @@ const REPOSITORY_PATH = /^(.*)\/([^/]+)\/([^/]+?)(?:\.git)?\/?$/;
 type Variables = Readonly<Record<string, string>>;
 
 /**
- * Returns undefined if the address is on neither. With `asking`, a server on this machine is asked whether it is a
- * Gitea. Any other host has to be named by the user, because it would get the token just by answering like a Gitea.
+ * Returns undefined if the address is on neither GitHub nor Gitea. If the signal `asking` is given, a server on this
+ * machine is asked whether it is a Gitea. Any other host has to be named by the user, because it would get the token
+ * just by answering like a Gitea.
  */
 export async function findForge(
   address: string,

@@ -60,7 +60,8 @@ export async function choosePublishedParent(query: ParentQuery, remote: Remote):
   if (unpublished.length > 0 && areOwn(unpublished) && (!tip || (await git.isAncestor(tip, localTip))))
     return { commit: localTip, recordings: facts.uncommitted, baseBranch, awaitsMerge: true };
 
-  // The Session's unpushed commits are made anew. That may take nothing from the branch that is not on another one too.
+  // The Session's unpushed commits are made anew. The local branch then loses its unpublished commits, so any of the
+  // user's among them must also be on another branch.
   const mayBeRemade = areOwn([localTip]) && areOwn(await listUnpublished(`--exclude=${branch}`, "--branches", "HEAD"));
   if (unpublished.length > 0 && !mayBeRemade) throw refusal("branchHasUnpushedCommits", { branch });
   const shared = tip ?? (baseTip && (await git.askOrNo(["merge-base", start.commit, baseTip])));

@@ -15,7 +15,7 @@ const PAGE_SIZE = 50;
 const MAX_PAGES = 200;
 const MAX_CAUSE_CHARS = 500;
 /** A pull request is refused as a duplicate if an earlier try has opened it after all. The next try then finds it. */
-const MAY_PASS = /^HTTP (408|409|429|5\d\d)|already exists|rate limit/i;
+const TRANSIENT_FAILURE = /^HTTP (408|409|429|5\d\d)|already exists|rate limit/i;
 
 const PullRequest = z.object({
   number: z.int(),
@@ -37,7 +37,9 @@ export interface WantedPullRequest {
 /** Whether the forge has failed in a way that time may mend. */
 export function isForgeAway(error: unknown): boolean {
   return (
-    error instanceof Refusal && error.problem?.code === "forgeFailed" && MAY_PASS.test(error.problem.values.cause ?? "")
+    error instanceof Refusal &&
+    error.problem?.code === "forgeFailed" &&
+    TRANSIENT_FAILURE.test(error.problem.values.cause ?? "")
   );
 }
 

@@ -14,7 +14,7 @@ const LISTING_TIMEOUT_MS = 60_000;
 const ALIAS = "qi-delivery";
 const PROTOCOLS = "file:git:http:https:ssh";
 const NEEDS_LOGIN = /could not read (Username|Password)|Authentication failed|HTTP 40[13]|error: 40[13]|not found/i;
-const MAY_PASS =
+const TRANSIENT_FAILURE =
   /timed out|Could not resolve|Connection (refused|reset|closed)|Failed to connect|unreachable|hung up|Empty reply|early EOF|(HTTP|error:) (429|5\d\d)|cannot lock ref|failed to update ref/i;
 
 export interface RemoteBranches {
@@ -26,7 +26,7 @@ export interface RemoteBranches {
 
 /** Whether the remote has failed in a way that time may mend. */
 export function isRemoteAway(error: unknown): boolean {
-  return error instanceof Refusal && error.problem?.code === "remoteFailed" && MAY_PASS.test(error.message);
+  return error instanceof Refusal && error.problem?.code === "remoteFailed" && TRANSIENT_FAILURE.test(error.message);
 }
 
 export class Remote {
@@ -58,7 +58,8 @@ export class Remote {
   /** Adds the commits of a branch to the repository if that lacks them. No ref changes. */
   async fetch(branch: string, tip: string): Promise<void> {
     if (await this.#git.findCommit(tip)) return;
-    // The remote takes a clone to have all of its commits' files, and could send differences from ones that it lacks.
+    // Without a filter, the remote assumes that a clone has all of its commits' files, and could send deltas against
+    // files that a partial clone lacks.
     const isPartial = (await this.#git.readSetting(`remote.${this.#address.name}.promisor`)) === "true";
     const filter = isPartial ? ["--filter=blob:none"] : [];
     await this.#run(["fetch", "--no-tags", "--no-recurse-submodules", ...filter], [`refs/heads/${branch}`]);

@@ -6,14 +6,14 @@ const WAITS_MS = [1000, 5000, 30_000, 120_000];
 /** Repeats a step that failed in a way that time may mend. The step has to look first whether it is still needed. */
 export async function retryForAWhile<T>(
   step: () => Promise<T>,
-  mayPass: (error: unknown) => boolean,
+  isTransient: (error: unknown) => boolean,
   signal: AbortSignal,
 ): Promise<T> {
   for (const waitMs of overridable("waits of a delivery", WAITS_MS)) {
     try {
       return await step();
     } catch (error) {
-      if (!mayPass(error)) throw error;
+      if (!isTransient(error)) throw error;
     }
     await sleep(waitMs, undefined, { signal });
   }

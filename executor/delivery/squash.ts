@@ -16,7 +16,8 @@ export async function findSquashedCommit(git: UserGit, tip: string, baseTip: str
   const list = ["rev-list", "--first-parent", "--reverse", `${fork}..${baseTip}`];
   const all = (await git.ask(list)).split("\n");
   const touching = (await git.ask(["--literal-pathspecs", ...list, "--", samplePath])).split("\n").filter(Boolean);
-  // The same lines may have been changed in another place. Then the rest of the base's work would not lead from `tip`.
+  // The same lines may have been changed in another place. So the base branch's other changes must be the same too,
+  // whether they are measured from `fork` to `from` or from `tip` to `to`.
   const addsChange = async (from: string, to: string): Promise<boolean> => {
     if ((await readChange(git, from, to)) !== change) return false;
     const otherWork = await readChange(git, fork, from);

@@ -40,7 +40,8 @@ export class UserGit extends GitWriter {
 
   /**
    * Returns the environment in which git has the user's own settings and `more`, and none of the repository's. They are
-   * handed over one by one, since git would not follow an `includeIf` for this repository from a private directory.
+   * handed over one by one, since git would not follow an `includeIf` for this repository from the temporary GIT_DIR
+   * that GitWriter gives it.
    */
   async withUsersSettings(more: readonly Setting[] = []): Promise<Record<string, string>> {
     const fields = await this.#readConfig(["--show-scope", "--list"]);
@@ -54,7 +55,7 @@ export class UserGit extends GitWriter {
     return { ...Object.fromEntries([...others, ...variables]), GIT_CONFIG_COUNT: String(settings.length) };
   }
 
-  /** Reading the configuration runs nothing. */
+  /** This uses the repository's real git directory, which is safe because reading the configuration runs no program. */
   async #readConfig(args: string[]): Promise<string[]> {
     const { stdout } = await execa(this.program, ["config", "--null", ...args], {
       env: { ...this.environment, GIT_DIR: this.repository.gitDirectory },

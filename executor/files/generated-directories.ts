@@ -1,5 +1,5 @@
 // Recognises dependency and build-output directories by name. Changes there are recorded and undone like any other. The
-// names only affect how changes are reported, and whether they are merged.
+// names only affect how changes are reported, and whether an undo merges around later edits.
 
 /** Dependency directories and caches. They are treated as git-ignored even if no .gitignore lists them. */
 const ALWAYS_IGNORED = ["node_modules", ".venv", "__pycache__", ".pytest_cache"];

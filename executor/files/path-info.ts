@@ -97,7 +97,7 @@ export function tryReaddir(directory: string): Dirent[] {
   }
 }
 
-/** Returns a fingerprint of a file's stats, which changes whenever the file is written or replaced. */
+/** Returns a file's inode, ctime and size as one text, which changes whenever the file is written or replaced. */
 export function stampOf(stats: Stats | undefined): string {
   return `${stats?.ino} ${stats?.ctimeMs} ${stats?.size}`;
 }

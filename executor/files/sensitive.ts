@@ -130,7 +130,10 @@ export function homesOf({ HOME = "" }: Scope["environment"]): string[] {
   return [...new Set([HOME, ACCOUNT_HOME])].filter(isAbsolute);
 }
 
-/** Returns "" if the user has no passwd entry, which is common in containers. */
+/**
+ * The executor runs without $HOME, so `homedir` reads the passwd entry. Returns "" if there is none, which is common in
+ * containers.
+ */
 function findAccountHome(): string {
   try {
     return homedir();

@@ -14,7 +14,7 @@ const MACOS = `
   /System/Library /System/Applications /System/Cryptexes /System/iOSSupport /System/Volumes/Preboot
   /var/db/timezone /var/db/dyld /var/db/xcode_select_link /var/select /etc/resolv.conf`;
 
-/** Every sandbox shows these, read-only. The resolver's file is listed because it is often a link into /run. */
+/** Every sandbox shows these, read-only. /etc/resolv.conf is listed because it is often a link into /run. */
 export const SYSTEM_PATHS: readonly string[] = (platform.directories === "apple" ? MACOS : LINUX).trim().split(/\s+/);
 
 /** A sandbox has its own private versions of these. */

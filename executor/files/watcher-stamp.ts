@@ -55,7 +55,10 @@ export function describeState(size: number, mtimeMicroseconds: number): string {
   return `${size} ${mtimeMicroseconds}`;
 }
 
-/** The files in `assumed` count as they are there, and not as they are on disk. */
+/**
+ * The files in `assumed` count with the states given there, and not as they are on disk. That is how a Run's own
+ * changes are left out of a stamp.
+ */
 export async function stampFiles({ workspace, globs }: StampRequest, assumed: FileStates = new Map()): Promise<string> {
   const { stdout, timedOut } = await execa(rgPath, [...FLAGS, "--", workspace], {
     stdin: "ignore",

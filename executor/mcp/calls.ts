@@ -123,8 +123,9 @@ export async function sendRequest(
   options: { signal: AbortSignal; timeout: number },
 ): Promise<ServerReply> {
   if (kind === "tool") {
-    // From 2026-07-28 the input schema says which arguments also go in HTTP headers. Given a definition, the SDK never
-    // sends a call again. It gets no output schema, because validation would fail a call that has already run.
+    // From MCP's revision 2026-07-28, the input schema says which arguments also go in HTTP headers. Given a
+    // definition, the SDK never sends a call again. It gets no output schema, because validation would fail a call that
+    // has already run.
     const toolDefinition = { name, inputSchema: parseInputSchema(schema) };
     const result = await client.callTool({ name, arguments: args }, { ...options, toolDefinition });
     const { content = [], structuredContent, isError } = result;

@@ -127,7 +127,8 @@ export class Connection {
     };
     transport.send = (message, options): Promise<void> => {
       const isRequest = "id" in message && "method" in message;
-      // The SDK reads the answer to its opening probe by itself, so that answer never passes `onmessage`.
+      // The SDK reads the answer to its handshake request, `server/discover`, by itself, so that answer never passes
+      // `onmessage`.
       if (!isRequest || message.method === "server/discover") return send(message, options);
       unanswered.add(message.id);
       const onRequestStreamEnd = (): void => {
@@ -166,7 +167,7 @@ function withoutPassedVariables(scope: Scope): Scope {
 
 /**
  * Returns a function that makes a transport to the program, which gets its output in place of the last one. Closing a
- * transport leaves the program running, since the SDK closes one when a server rejects its first opening.
+ * transport leaves the program running, since the SDK closes one when a server rejects its first handshake.
  */
 function openPipeTransports({ input, output, ended }: PipedProgram, onTooLarge: () => void): () => Transport {
   let current: Transport | undefined;

@@ -77,6 +77,7 @@ function parsePageRange(pages: string): Pick<ConversionJob, "first" | "last"> {
 
 function convertInChild(job: ConversionJob, signal: AbortSignal | undefined): Promise<ConversionReply> {
   signal?.throwIfAborted();
+  // The build bundles convert/main.ts as converter.cjs.
   const child = fork(fileURLToPath(new URL("./converter.cjs", import.meta.url)), {
     execArgv: ["--disallow-code-generation-from-strings"],
     env: {},

@@ -14,6 +14,7 @@ import { bareHost } from "./addresses.ts";
 import { admitResponseBody, createAgent, hasLogin, openTunnel, UpstreamFailure } from "./upstream.ts";
 
 export interface ProxyServer {
+  /** The path of its Unix socket, or its loopback port. */
   address: string | number;
   /** Returns why the upstream proxy could not be used, if that has happened since the last call. */
   takeUpstreamFailure(): string | undefined;

@@ -3,7 +3,7 @@ import { MAX_TIMEOUT_MS } from "../base/limits.ts";
 import type { CommandEnding } from "../sandbox/resident-shell.ts";
 import { splitCommands } from "../syntax/shell-words.ts";
 
-/** A call does not say which parameters its Run is offered, so these words are true either way. */
+/** The executor cannot tell whether the model's `shell` tool has `background`, so these words are true either way. */
 const USE_BACKGROUND = "set background, if shell has that parameter, and leave out & and nohup";
 const PATCH_PROGRAM = /^apply[_-]?patch$/;
 const PATCH_PROGRAM_MISSING = /\bapply[_-]?patch\W+(command )?not found/;

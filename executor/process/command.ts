@@ -15,7 +15,7 @@ import type { CommandContext } from "./context.ts";
 import { Masker } from "./masker.ts";
 import { OutputCapture } from "./output.ts";
 
-/** Matches the flags for which a `shell` call's `needs` can stand. */
+/** Matches the flags whose access the model can also ask the user for, with the `needs` argument of a `shell` call. */
 const FLAG_LIKE_NEEDS = /^--(allow network|allow-domain|add-dir|writable-dir|allow-socket|reveal)\b/;
 const HOW_TO_ASK = "[sandbox: the user is here. To ask them, send the command again with needs]";
 

@@ -1,5 +1,5 @@
-// Stores the environment variables of a detached Run or a watcher, encrypted, since no client is connected to supply
-// them.
+// Stores the environment variables of a detached Run (`qi run --detach`) or a watcher, encrypted, since no client is
+// connected to supply them.
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { KeptEnvironment } from "../../proto/gen/qi/v1/executor.ts";

@@ -16,6 +16,7 @@ interface Edit {
 interface Edited {
   before: Buffer;
   after: Buffer;
+  /** Where the text was found, such as "lines 3 and 7" or "cell 2". */
   where: string;
   isInCells: boolean;
 }

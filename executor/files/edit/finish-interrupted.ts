@@ -1,8 +1,9 @@
 // Recovers from a crash during a file tool's call, from the intents in the journal and the files on disk. A call that
 // had changed nothing is left so. One that had begun is finished, apart from any file that someone has changed since.
 //
-// An intent with no `after` is a removal. A removal that is directly followed by a write is a move to that write's
-// path, so a call lists its other removals last.
+// An intent has a file's path, and the hashes of its content `before` and `after` the call. One with no `after` is a
+// removal. A removal that is directly followed by a write is a move to that write's path, so a call lists its other
+// removals last.
 import { lstatSync } from "node:fs";
 import { dirname, relative } from "node:path";
 import { failureResult } from "../../../proto/domain/results.ts";

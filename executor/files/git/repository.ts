@@ -97,8 +97,8 @@ function listSubdirectories(directory: string): string[] {
 }
 
 /**
- * Lists the `.git/worktrees/*` directories of the user's other worktrees. A sandbox hides those worktrees, so `git gc`
- * would wrongly prune these directories.
+ * Lists the `.git/worktrees/*` directories of the user's other linked worktrees. A sandbox hides those worktrees, so
+ * `git gc` would wrongly prune these directories.
  */
 export function listOtherWorktrees(repository: Repository, origin: string, sourceOf: SourceLocator): string[] {
   const { common, gitDirectory } = repository;
@@ -130,12 +130,12 @@ export function findProjectRepository(
   return found && (found.top === origin || !homes.some((home) => isWithin(found.top, home))) ? found : undefined;
 }
 
-/** Returns where a worktree keeps its own copy of a repository that lies outside the workspace. */
+/** Returns where one of Qi's worktrees keeps its own copy of a repository that lies outside the workspace. */
 export function outerRepositoryCopy(worktree: string): string {
   return join(dirname(worktree), "git");
 }
 
-/** Returns the mapping from sandbox paths to host paths. It is the identity except in a worktree. */
+/** Returns the mapping from sandbox paths to host paths. It is the identity except in one of Qi's worktrees. */
 export function makeSourceLocator({ origin, workspace }: Scope, repository: Repository | undefined): SourceLocator {
   if (origin === workspace) return (target): string => target;
   return (target): string =>

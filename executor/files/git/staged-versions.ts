@@ -38,7 +38,8 @@ async function readStagedVersion(
   name: string,
   id: string,
 ): Promise<StagedVersion> {
-  // git may add carriage returns by core.autocrlf, which the reader does not pass on. They hold no secret.
+  // git may add carriage returns by core.autocrlf, which the reader does not pass on. A file that differs only in those
+  // counts as the same, since callers only ask whether it may hold an unstaged secret.
   if (working && (hasBlobId(working, id) || hasBlobId(withUnixLineEndings(working), id))) return "same";
   // This applies the file's attributes, such as `eol`. It starts no filter program, since the reader configures none.
   const checkedOut = await git.run(["cat-file", "--filters", `--path=${name}`, id]);

@@ -1,5 +1,5 @@
 // Runs git outside any sandbox to deliver changes: it adds objects and one branch to the user's repository, and talks
-// to a remote. Like the reader, it has none of the repository's own config or hooks.
+// to a remote. Like GitReader, it has none of the repository's own config or hooks.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";

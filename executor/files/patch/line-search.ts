@@ -12,7 +12,7 @@ const NORMALIZERS: Record<Strictness, (line: string) => string> = {
   punctuation: (line) => foldLookalikes(line).trim(),
 };
 
-/** Finds runs of lines in a file. Results are kept, because settling an ambiguous hunk repeats its searches. */
+/** Finds runs of lines in a file. Results are kept, because resolving an ambiguous hunk repeats its searches. */
 export class LineSearch {
   readonly lines: readonly string[];
   readonly #normalized = new Map<Strictness, string[]>();

@@ -14,7 +14,7 @@ export interface Placement {
 }
 
 /** A range of the file's lines, which excludes `end`. */
-interface Span {
+interface LineRange {
   start: number;
   end: number;
 }
@@ -115,7 +115,7 @@ function listReadings({ lines }: Hunk): HunkLine[][] {
 }
 
 /** Keeps the first match after each anchor. One that starts on the anchor counts too, since models repeat that line. */
-function selectAfterAnchors(matches: readonly number[], anchors: readonly Span[]): number[] {
+function selectAfterAnchors(matches: readonly number[], anchors: readonly LineRange[]): number[] {
   const selected = anchors.flatMap(({ start, end }) => [
     matches.find((match) => match >= start),
     matches.find((match) => match >= end),
@@ -124,23 +124,23 @@ function selectAfterAnchors(matches: readonly number[], anchors: readonly Span[]
 }
 
 /** Returns the innermost anchor's place for each place of the outermost. */
-function findAnchors(search: LineSearch, [outermost = [], ...inner]: readonly string[][], cursor: number): Span[] {
-  const follow = (spans: Span[]): Span[] =>
-    inner.reduce((found, anchor) => found.flatMap(({ end }) => findAnchor(search, anchor, end).slice(0, 1)), spans);
+function findAnchors(search: LineSearch, [outermost = [], ...inner]: readonly string[][], cursor: number): LineRange[] {
+  const follow = (ranges: LineRange[]): LineRange[] =>
+    inner.reduce((found, anchor) => found.flatMap(({ end }) => findAnchor(search, anchor, end).slice(0, 1)), ranges);
   const ahead = follow(findAnchor(search, outermost, cursor));
   // Two hunks in one function may both name it, so the anchor may also be the last one before the cursor.
   return ahead.length > 0 ? ahead : follow(findAnchor(search, outermost, 0).slice(-1));
 }
 
 /** An anchor may be only a part of its line, as `class Cart` is of `export class Cart {`. */
-function findAnchor(search: LineSearch, anchor: readonly string[], from: number): Span[] {
-  const toSpans = (starts: number[]): Span[] =>
+function findAnchor(search: LineSearch, anchor: readonly string[], from: number): LineRange[] {
+  const toRanges = (starts: number[]): LineRange[] =>
     starts.filter((start) => start >= from).map((start) => ({ start, end: start + anchor.length }));
   for (const strictness of STRICTEST_FIRST) {
-    const spans = toSpans(search.findRun(anchor, strictness));
-    if (spans.length > 0) return spans;
+    const ranges = toRanges(search.findRun(anchor, strictness));
+    if (ranges.length > 0) return ranges;
   }
-  return anchor.length === 1 ? toSpans(search.findPart(anchor.join(""))) : [];
+  return anchor.length === 1 ? toRanges(search.findPart(anchor.join(""))) : [];
 }
 
 /** Completes the sentence "The hunk …". */

@@ -9,7 +9,7 @@ export interface SearchSecrets {
   mask(text: string): Promise<{ text: string }>;
 }
 
-/** A vendor's token is known only by its shape, and is taken to be no longer than this. */
+/** A vendor's API token is recognised only by a pattern, and is taken to be no longer than this. */
 const MAX_TOKEN_CHARS = 512;
 const MAX_BYTES_PER_CHAR = 3;
 /** How much of an excerpt comes before the match. */

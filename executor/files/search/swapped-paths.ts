@@ -1,6 +1,7 @@
 // ripgrep follows no link that it sees. But it opens a file some time after it has seen it, and a command could put a
 // link there in between. Replacing an entry sets the change time of that entry and of its directory, even if the entry
-// is put back, and no program can set that time back.
+// is put back, and no program can set that time back. A path is "settled" if those times show that no part of it was
+// replaced during the search.
 import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isWithin } from "../../../proto/sys/paths.ts";
@@ -28,8 +29,8 @@ export async function runSettledRipgrep(request: RipgrepRequest): Promise<Settle
 }
 
 /**
- * Works like `runSettledRipgrep`, while the model has a program running that could swap a link in on purpose. A second
- * attempt, or a note on what was left out, would then tell it whether the link's target has matched.
+ * Works like `runSettledRipgrep`, while the model has a background task running that could swap a link in on purpose. A
+ * second attempt, or a note on what was left out, would then tell it whether the link's target has matched.
  */
 export async function runRipgrepBesideWriter(request: RipgrepRequest): Promise<SettledOutput> {
   // A file that a tool has just written must not look as if it were being swapped.

@@ -1,8 +1,8 @@
 // The catalog of toolchains that a sandbox supports. To support another, add an entry.
 //
-// A path starts with ~ or with a $VARIABLE. The order of precedence for a variable is the Run's environment, a
-// `configured` file, and then its default. A path whose variable has no value is skipped. One `*` matches any
-// directory.
+// A path starts with ~, /, a $VARIABLE, or ./ for the workspace. The order of precedence for a variable is the Run's
+// environment, a `configured` file, and then its default. A path whose variable has no value is skipped. One `*`
+// matches any directory.
 //
 // "The layer" is the project's private writable overlay: commands see the user's files through it, but never change
 // them. It is unavailable on some machines.

@@ -1,4 +1,4 @@
-// An Entry is a snapshot of one path: its metadata, and optionally a reference to its content.
+// An Entry is the state of one path at one moment: its metadata, and optionally a reference to its content.
 import { constants } from "node:fs";
 
 /** A file, symlink, directory or special file. A path that does not exist has no entry (undefined). */
@@ -15,7 +15,7 @@ export interface Entry {
   attributes?: string;
   /** A symlink's destination. */
   target?: string;
-  /** The SHA-256 of a file's content. If the content was backed up, the store has it under this hash. */
+  /** The SHA-256 of a file's content. If the content was backed up, the store for undo has it under this hash. */
   hash?: string;
   /**
    * The path of an ordinary file that has the content, if that is not in the store's chunks. A relative path is

@@ -25,6 +25,7 @@ function replyToCrash(error: unknown): void {
   else reply({ code: "BAD_DOCUMENT", message: `The document cannot be converted: ${messageOf(error)}` });
 }
 
+// The build bundles worker.ts as documents.cjs.
 const worker: Worker = new Worker(new URL("./documents.cjs", import.meta.url));
 worker.on("message", reply).on("error", replyToCrash);
 process.on("message", (job: ConversionJob) => worker.postMessage(job)).on("disconnect", killSelf);

@@ -1,4 +1,5 @@
-// The probes that are one shell command each. Where macOS and Linux need different programs, a command tries both.
+// A probe is one of `qi doctor`'s tests of the sandbox. These are one shell command each. Where macOS and Linux need
+// different programs, a command tries both.
 
 import { quote } from "../../../proto/sys/shell.ts";
 import { type Fixture, PRIVATE_TEXT } from "./fixture.ts";

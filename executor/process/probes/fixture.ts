@@ -1,4 +1,5 @@
-// What the probes work on: a small workspace, and beside it a file, a server and a process that stand for the user's.
+// What the probes, `qi doctor`'s tests of the sandbox, work on: a small workspace, and beside it a file, a server and a
+// process that stand for the user's.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";

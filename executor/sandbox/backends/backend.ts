@@ -1,5 +1,5 @@
-// The interface between a sandbox and the backend that makes it: bubblewrap, Landlock, Docker, Seatbelt or the
-// bare host.
+// The interface between a sandbox and the backend that makes it: bubblewrap, Landlock, Docker, Seatbelt (macOS's
+// `sandbox-exec`) or the bare host.
 
 import type { Readable, Writable } from "node:stream";
 import { hasMounts } from "../../../proto/domain/sandboxes.ts";
@@ -9,7 +9,7 @@ import type { RecorderAttachment } from "../change-recorder.ts";
 import type { ViewMounts } from "../layer/layers.ts";
 import type { Layout } from "../layout.ts";
 
-/** Where commands find the project's cache. */
+/** Where commands find the project's directory for tools' caches, which is `SandboxSpec.cache`. */
 export const SANDBOX_CACHE = "/run/qi/cache";
 
 /** Where commands find the skills that were loaded from outside the workspace. */
@@ -37,7 +37,7 @@ export interface SandboxSpec {
   /** The host directory that is mounted at `workspace`: the user's own directory, or a copy of it. */
   files: string;
   layout: Layout;
-  /** The mounts for `layout.view`, the system and toolchain directories that the local sandbox shows. */
+  /** The mounts for `layout.view`, the system and toolchain directories of the host that the sandbox shows. */
   viewMounts?: ViewMounts;
   /** The link to the recorder of changes for undo. A sandbox has one if it can write to the workspace, or is Landlock's. */
   attachment?: RecorderAttachment;
@@ -55,7 +55,10 @@ export interface SandboxSpec {
   proxy?: string | number;
   /** The sandbox is a network holder: it runs no commands, and exists so that others can join its network namespace. */
   holdsNetwork?: boolean;
-  /** For a network holder, the host directory in which the port forwarder's agent creates its socket. */
+  /**
+   * For a network holder, the host directory for the socket of the helper process that forwards background tasks' ports
+   * to the host.
+   */
   forwarderDirectory?: string;
   /** The `networkHandle` of a holder. This sandbox then uses the holder's network namespace and proxy relay. */
   joinsNetwork?: string;

@@ -39,7 +39,7 @@ export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell
   if (!bwrap) throw refusal("bubblewrapMissing");
   refuseForeignWorkspace(workspace, spec.attachment !== undefined);
   const relay = await prepareRelay(spec);
-  const hasMaskedProc = await isProcMasked(bwrap);
+  const usesContainerProc = await isProcMasked(bwrap);
   const path = `${environment.PATH ?? "/usr/bin:/bin"}:${SANDBOX_PROGRAMS}`;
   writeProfiles(spec, path);
   const perl = network && findProgram("perl", "/usr/bin:/run/current-system/sw/bin", workspace);
@@ -51,7 +51,7 @@ export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell
     ...(network || joinsNetwork ? ["--share-net"] : []),
     ...PROCESS_FLAGS,
     ...BASE_FILE_SYSTEM_FLAGS,
-    ...listProcFlags(hasMaskedProc),
+    ...listProcFlags(usesContainerProc),
     // With --dev, bubblewrap nests a second user namespace, which would keep others from joining a holder's network.
     ...(holdsNetwork ? ["--dev-bind", "/dev/null", "/dev/null"] : ["--dev", "/dev"]),
     ...mountFlags(spec, relay.mounts),
@@ -64,7 +64,7 @@ export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell
     (info) => BubblewrapInfo.safeParse(info).data?.["child-pid"],
     () => undefined,
   );
-  if (hasMaskedProc) void firstPid.then((pid) => pid && markToDieFirst(pid));
+  if (usesContainerProc) void firstPid.then((pid) => pid && markToDieFirst(pid));
   const sendSignal = async (recipient: "group" | "process", signal: NodeJS.Signals): Promise<void> => {
     const pid = await firstPid;
     // Once bubblewrap has exited, the pid may have been reused.
@@ -84,7 +84,8 @@ export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell
       ...relay.environment,
     },
     relay: relay.line,
-    setUp: hasMaskedProc ? `qi_proc=${CONTAINER_PROC}` : "",
+    // The resident shell lists a command's leftover processes from `qi_proc`.
+    setUp: usesContainerProc ? `qi_proc=${CONTAINER_PROC}` : "",
     networkHandle: firstPid.then((pid) => `/proc/${pid}/ns`),
     interrupt: () => sendSignal("group", "SIGTERM"),
     destroy: () => sendSignal("process", "SIGKILL"),
