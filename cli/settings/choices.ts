@@ -1,11 +1,15 @@
 // The allowed values and limits that flags and config files share. This file imports no library, so that a command with
 // no config file to read starts faster.
 
+/** `verify` runs checks, `execute` runs commands, `background` starts tasks, and `delegate` starts child agents. */
 export const CAPABILITIES = ["write", "verify", "network", "execute", "background", "delegate"] as const;
 export const MODES = ["ask", "plan", "agent"] as const;
+/** `local` is bubblewrap, or `sandbox-exec` on macOS. `host` is no sandbox. */
 export const SANDBOXES = ["local", "landlock", "docker", "host"] as const;
 export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
+/** How much the terminal client shows of each Step. */
 export const DENSITIES = ["compact", "standard", "diagnostic"] as const;
+/** How the terminal client tells the user that it needs them. */
 export const NOTIFICATIONS = ["bell", "desktop", "off"] as const;
 export const MAX_STEPS = 10_000;
 /** A Run cannot last longer than a lease does. */

@@ -16,7 +16,7 @@ export interface Layer {
   isExplicit?: boolean;
   /** The keys that were left out of a repository's file because it is not trusted. */
   untrusted?: string[];
-  /** The keys that were left out of a repository's file because they affect all projects. */
+  /** The keys that were left out because they affect all projects, so that this file may not set them. */
   homeOnly?: string[];
   /** An untrusted file's network allow-list, which applies only if no other layer has one. */
   untrustedHosts?: string[];

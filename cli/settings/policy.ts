@@ -34,8 +34,8 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
   const hosts = hasAllowList
     ? collect(({ network }) => network?.allow)
     : layers.find(({ untrustedHosts }) => untrustedHosts)?.untrustedHosts;
-  const googleAccount = environment.GOOGLE_APPLICATION_CREDENTIALS;
-  const googleAccountPatterns = googleAccount ? toPatternsWithLinkTarget(resolve(googleAccount), base) : [];
+  const googleKeyFile = environment.GOOGLE_APPLICATION_CREDENTIALS;
+  const googleKeyPatterns = googleKeyFile ? toPatternsWithLinkTarget(resolve(googleKeyFile), base) : [];
   const mounts = [...new Set(collectRealPaths(({ paths }) => paths?.mounts))];
   const sockets = collect(({ paths }) => paths?.sockets).flatMap((path) => listSocketPaths(path, base));
   const sandboxTables = layers.map(({ values }) => dropUndefined(values.sandbox));
@@ -43,7 +43,7 @@ export function resolvePolicy(layers: readonly Layer[], workspace: string, envir
   return {
     denyRead: collectDenyPatterns(({ paths }) => paths?.deny_read),
     denyWrite: collectDenyPatterns(({ paths }) => paths?.deny_write),
-    sensitive: [...collectDenyPatterns(({ paths }) => paths?.sensitive), ...googleAccountPatterns],
+    sensitive: [...collectDenyPatterns(({ paths }) => paths?.sensitive), ...googleKeyPatterns],
     reveal: collect(({ paths }) => paths?.reveal).flatMap((path) => toRevealPatterns(path, base)),
     mounts: nameMounts(mounts.filter((path) => !isWithin(workspace, path))),
     writable: collectRealPaths(({ paths }) => paths?.writable).map((path) => requireOutside(workspace, path)),

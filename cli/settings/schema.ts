@@ -92,6 +92,7 @@ const FILE_ONLY_KEYS = {
   context_window_tokens: Tokens,
   max_output_tokens: Tokens,
   providers: z.record(z.string(), ProviderEntry),
+  // These name the models for plan mode, for child agents, for summaries, and for when the Run's own keeps failing.
   "roles.planner": ModelName,
   "roles.delegate": ModelName,
   "roles.summary": ModelName,
@@ -110,9 +111,11 @@ const FILE_ONLY_KEYS = {
   "paths.deny_write": Paths,
   "paths.sensitive": Paths,
   "commands.deny": CommandRules,
+  // The `fetch` tool may reach these hosts although they are not public.
   "network.fetch_private": Hosts,
   "verify.test_files": Globs,
   "verify.config_files": Globs,
+  // These files are product code, although they look like a check's own.
   "verify.exempt_files": Globs,
   "verify.junit_files": Globs,
   "undo.max_gb": z.number().positive().max(1e6),
@@ -126,6 +129,7 @@ const FILE_ONLY_KEYS = {
   "ui.timeline_density": choice(DENSITIES),
   "ui.notify": choice(NOTIFICATIONS),
   "ui.theme": z.string().toLowerCase(),
+  // These limit a child agent. Each percentage is of its parent's limit.
   "delegate.wall_time_ms": z.int().min(1).max(MAX_TIME_MS),
   "delegate.max_steps_percent": Percent,
   "delegate.context_tokens_percent": Percent,

@@ -25,6 +25,7 @@ export interface Settings
   maxOutputTokens?: number;
   backups: Pick<Config, "provider" | "model">[];
   summarizer?: Pick<Config, "provider" | "model">;
+  /** The model for child agents. */
   delegate?: Pick<Config, "provider" | "model">;
   /** The variables that hold MCP servers' secrets, which no command gets. */
   serverVariables: string[];

@@ -201,6 +201,7 @@ const TABLE = {
     isMerged: true,
     inheritedBy: ACCESS_INHERITORS,
   },
+  // This grants `execute` and `verify`, unless the sandbox is `host`.
   approvesSandboxedCommands: {
     type: { kind: "switch" },
     key: "commands.sandboxed",
@@ -441,6 +442,7 @@ const TABLE = {
     default: true,
     inheritedBy: [],
   },
+  // A memory that the model proposes for the project is accepted without asking the user.
   acceptsMemory: {
     type: { kind: "switch" },
     key: "memory.auto_accept_project",

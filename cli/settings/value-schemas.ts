@@ -1,4 +1,4 @@
-// The zod schemas for each value type in table.ts: one for config files, and one for SDK options.
+// The zod schemas for each value type in setting.ts: one for config files, and one for SDK options.
 
 import * as z from "zod";
 import { findPatternProblem } from "../../proto/domain/path-patterns.ts";

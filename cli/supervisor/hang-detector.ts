@@ -17,7 +17,7 @@ export interface HangLimits {
   missedProbes: number;
 }
 
-/** The processor time is several times what a kernel needs to recover a live Run from millions of events. */
+/** The processor time is several times what Qi's kernel needs to recover a live Run from millions of events. */
 export const SERVICE_LIMITS: HangLimits = overridable("limits for a hung service", {
   stoppedProbes: 5,
   blockedProbes: 15,

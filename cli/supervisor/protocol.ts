@@ -23,7 +23,10 @@ export interface Status {
   awake?: boolean;
   /** The number of connected clients that have sent `use`. */
   users: number;
-  /** Set once another build has asked to take over: while clients or tasks prevent that, and then while Runs come to rest. */
+  /**
+   * Set once another build has asked to take over. It is `blocked` while clients or background tasks prevent that, and
+   * then `draining` until every Run is held between two Steps.
+   */
   handover?: "blocked" | "draining";
   memoryBytes: number;
   /** Why the supervisor gave up. */
@@ -38,7 +41,7 @@ export interface Status {
  */
 export type Request = "use" | "retire" | "stop" | "status" | `succeed ${string}`;
 
-/** The supervisor of some build. */
+/** How to start the supervisor of some build: the paths of Node and of its script, and its version of Qi. */
 export interface Successor {
   node: string;
   script: string;

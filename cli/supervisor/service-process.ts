@@ -37,6 +37,7 @@ export interface ServiceObserver {
   onFailure(reason: string): void;
   /** The service has started from files that an upgrade has replaced. */
   onOtherBuild(): void;
+  /** The kernel has drained, which means that it holds every Run between two Steps, ready for an upgrade. */
   onDrained(): void;
 }
 

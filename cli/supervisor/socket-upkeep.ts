@@ -1,4 +1,5 @@
-// Keeps the directory of sockets in being, although it lies in /tmp, where cleaners and people delete things.
+// Keeps the directory of sockets from vanishing. It lies in /tmp, where people, and cleaners such as systemd-tmpfiles,
+// delete things.
 import { lstatSync, lutimesSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { rethrowIfBug } from "../../proto/sys/errors.ts";

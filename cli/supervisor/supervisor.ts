@@ -52,7 +52,7 @@ export class Supervisor {
       startedAtMs: Date.now(),
       restarts: 0,
     };
-    // A service exits with its supervisor, unless it is hung. It would then keep its lock from its successor.
+    // A service exits with its supervisor, unless it is hung. It would then hold the lock that its replacement needs.
     for (const orphan of readRecord(home)?.services ?? []) killIdentified(orphan);
     removeRecord(home);
     // This process holds the lock, so any existing sockets are stale. It starts with an empty directory.
@@ -97,7 +97,10 @@ export class Supervisor {
     process.exit(failure ? 1 : 0);
   }
 
-  /** A client of this build holds its Run's keys, and a task would die with the executor. Each has to end first. */
+  /**
+   * The handover to another build waits for this build's clients, which hold their Runs' API keys, and for background
+   * tasks, which would die with the executor.
+   */
   get #handover(): Status["handover"] {
     if (!this.#successor) return undefined;
     const hasTasks = this.#services.some(({ status, busy }) => status.name === "executor" && busy);
@@ -174,7 +177,7 @@ export class Supervisor {
     this.#handleChange();
   }
 
-  /** An earlier version could not read the logs of the live Runs. */
+  /** Ignores a successor that is an earlier version of Qi, since it could not read the logs of the live Runs. */
   #acceptSuccessor(successor: Successor): void {
     const isEarlier = successor.version.localeCompare(VERSION, "en", { numeric: true }) < 0;
     if (!isEarlier && this.#ownStatus.state !== "stopping") this.#successor = successor;

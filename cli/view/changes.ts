@@ -22,8 +22,8 @@ type ChangeKind = (typeof KINDS)[number];
 type KindLabels = Record<ChangeKind, Word>;
 
 const PAST_LABELS: KindLabels = { added: "wasAdded", modified: "modified", deleted: "deleted" };
-/** The labels for a preview. The operation reverses the summary's changes, so an added file is one "to remove". */
-const PREVIEW_LABELS: Record<"undo" | "apply", KindLabels> = {
+/** The labels for a planned undo or apply. That reverses the summary's changes, so an added file is "to remove". */
+const PLANNED_LABELS: Record<"undo" | "apply", KindLabels> = {
   undo: { added: "toRemove", modified: "toRestore", deleted: "toRestore" },
   apply: { added: "toRemove", modified: "toChange", deleted: "toAdd" },
 };
@@ -82,7 +82,7 @@ export function describeSummary(
 /** Describes what an undo, or applying a worktree, would do. `summary` has the changes that it would reverse. */
 export function describePlanned(say: Translate, summary: ChangeSummary | undefined, action: "undo" | "apply"): Line[] {
   const { ignored = [], refs = [] } = summary ?? {};
-  const labels = PREVIEW_LABELS[action];
+  const labels = PLANNED_LABELS[action];
   const describeIgnored = (generated: boolean): string[] =>
     ignored
       .filter((change) => change.generated === generated)

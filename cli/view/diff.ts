@@ -64,8 +64,8 @@ function readHunkLine(text: string, position: HunkPosition): DiffLine {
 }
 
 /**
- * Maps a change's kind in a worktree's preview to what applying it does. The executor plans an apply as the undo of the
- * opposite change, so "added" and "deleted" are swapped.
+ * Maps a change's kind in the plan for applying a worktree to what applying it does. The executor plans an apply as the
+ * undo of the opposite change, so "added" and "deleted" are swapped.
  */
 export const KIND_WHEN_APPLIED = {
   no_kind: "modified",

@@ -45,6 +45,7 @@ export type Entry =
   | { kind: "ending"; ending: RunEnding }
   /** What the user's own shell command changed, other than source files. */
   | { kind: "changes"; workspaceDiff: WorkspaceDiff }
+  /** A short message from Qi in the timeline. It is unrelated to the notices that go to a command or a webhook. */
   | { kind: "notice"; tone: Tone; text: Phrase | string }
   /** Why a service stopped something. It is translated when it is drawn. */
   | { kind: "problem"; cause: Pick<RunEnded, "message" | "problem"> }

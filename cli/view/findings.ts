@@ -1,4 +1,4 @@
-// Says what a review found, or why there is none.
+// Says what a model's code review found, or why there is none.
 import type { ReviewTargetKind } from "../../proto/gen/qi/v1/executor.ts";
 import type { Finding } from "../client/review/findings.ts";
 import { type Line, oneLine, plain, type Tone } from "./text.ts";

@@ -6,6 +6,7 @@ import { nextCommandInList } from "./next-command.ts";
 import type { Tone } from "./text.ts";
 import type { Phrase } from "./words/index.ts";
 
+/** A Session's status as a list shows it. It is unrelated to a recording's standing. */
 export interface Standing {
   tone: Tone;
   /** They read in this order, as in "verified · pull request". */
@@ -95,7 +96,7 @@ export function inboxEntryJson(entry: InboxEntry): object {
     unread,
     status,
     reason: asked ?? (reason === "no_reason" ? null : reason),
-    // Every Session has something to look at, even if it has nothing to do.
+    // If a Session needs no command, the suggestion is the one that shows it.
     next: next ?? (session ? `qi sessions show ${session}` : null),
     title,
     workspace,

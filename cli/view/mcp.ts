@@ -8,6 +8,7 @@ const SCHEMA_DESCRIPTION = /"description":("(?:[^"\\]|\\.)*")/g;
 
 interface Server {
   name: string;
+  /** It is "project" or "user", by whose file declares the server. */
   scope: string;
   path: string;
   package?: string;

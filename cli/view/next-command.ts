@@ -10,7 +10,7 @@ import type { RunEnding } from "../client/run-summary.ts";
 /** `flags` are appended to the command, because a resumed Run would not inherit them. */
 export function nextCommand(ending: RunEnding, flags: readonly string[] = []): string | undefined {
   const { session, started, ended, goal, model, hasOpenWorktree, blockingFlag } = ending;
-  // A child takes no Run of its own.
+  // The user cannot resume a child Session, or start a Run in it.
   if (started?.options?.child) return undefined;
   if (ended.status === "completed") return hasOpenWorktree ? closeWorktree(session, ended.delivery) : undefined;
   const isOver = goal?.status === "cancelled" || (isUserOperation(started) && ended.reason !== "delivery");
@@ -69,6 +69,6 @@ function carryOn(
   if (reason === "question") return `${join(resume)} --answer TEXT`;
   if (problem?.code === "checkFailedBefore") return join(resume, "--no-new-failures");
   if (reason !== "denied") return join(resume);
-  const lifted = [remedy.flag, remedy.isModeReadOnly ? "--mode agent" : "", remedy.isSafe ? "--no-safe" : ""];
-  return join(resume, ...grants, ...lifted.filter(Boolean));
+  const unblockingFlags = [remedy.flag, remedy.isModeReadOnly ? "--mode agent" : "", remedy.isSafe ? "--no-safe" : ""];
+  return join(resume, ...grants, ...unblockingFlags.filter(Boolean));
 }

@@ -26,7 +26,7 @@ import type { Phrase } from "./words/index.ts";
 
 /** Only this much of the streamed text is kept. It is usually enough to tell whether a code block is open. */
 const MAX_PREVIEW_CHARS = 64_000;
-/** This many of the latest Actions can be expanded. */
+/** The terminal client can show this many of the latest Actions in full. */
 const MAX_KEPT_ACTIONS = 200;
 
 /** A wait this long is shown with the time of day at which it ends. */
@@ -69,7 +69,7 @@ export class Timeline {
   #step: StepEntry | undefined;
   /** The model's latest text. It is the final answer unless the Run continues. */
   #lastModelText = "";
-  /** The next Run's prompt is generated (for an accepted plan or a goal), and a notice has been shown instead of it. */
+  /** The next Run's prompt is generated (for an accepted plan or a goal), and a "notice" entry stands in for it. */
   #isNextRunAnnounced = false;
 
   constructor(session: string) {

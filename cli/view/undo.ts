@@ -1,4 +1,4 @@
-// Describes the parts of a preview of an undo, redo, rewind or worktree apply, other than its list of files.
+// Describes what an undo, redo, rewind or worktree apply would do, apart from its list of files.
 import type { Comparison, FileChange, Obstacle, RefChange } from "../../proto/gen/qi/v1/types.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { abbreviate, describePlanned, isCommitId, joinNames, prefixWithRepository } from "./changes.ts";
@@ -14,7 +14,7 @@ export interface Force {
   isOn: boolean;
 }
 
-/** Picks the files that a preview lists, in their order. If there are too many, conflicts are the last to be cut. */
+/** Picks the files to list, in their order. If there are too many, conflicts are the last to be cut. */
 export function pickListed({ changes, conflicts }: Pick<Comparison, "changes" | "conflicts">): FileChange[] {
   const conflicting = new Set(conflicts);
   const ranked = changes.toSorted((a, b) => Number(conflicting.has(b.path)) - Number(conflicting.has(a.path)));

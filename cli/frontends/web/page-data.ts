@@ -26,7 +26,10 @@ export interface SessionList {
   count: number;
 }
 
-/** What the user can decide about a Session now. */
+/**
+ * What the user can decide about a Session now. `adds` is what a yes would add to the Run's grants, and `isOnHost`
+ * means that the Run has no sandbox. A "question" comes from a live Run, and a "parkedQuestion" has parked its Run.
+ */
 export type Choice =
   | { kind: "none" }
   | { kind: "steer" }
@@ -59,6 +62,7 @@ export interface Project {
   id: string;
   workspace: string;
   sessions: number;
+  /** How many Sessions are running and do not need the user. Child Sessions are not counted. */
   live: number;
   needsYou: number;
 }

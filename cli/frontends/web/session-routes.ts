@@ -44,6 +44,7 @@ export function addSessionPageRoutes(app: App, qi: Connection): void {
     const { exactDiff: _, ...comparison } = await readChanges(qi, id, c.req.query("run") ?? "");
     return c.json(comparison);
   });
+  // `prepared` is the hash of the artifact that holds the image as the model got it.
   app.get("/page/sessions/:id/images/:prepared{[0-9a-f]{64}}", async (c) => {
     const type = c.req.query("type") ?? "";
     if (!IMAGE_TYPE.test(type)) throw new HttpError(404, "There is no such image.");
@@ -60,6 +61,7 @@ export function addSessionPageRoutes(app: App, qi: Connection): void {
  * in a child, it gives the last Run that changed something.
  */
 async function readChanges(qi: Connection, session: string, run: string): Promise<Comparison> {
+  // `compare` only reads. Its `reversal` selects the Run, as for an undo, and an empty one selects the latest.
   const comparison = await qi.kernel.compare({ session, reversal: { run }, diff: true, all: !run });
   const { ignored = [], refs = [] } = comparison.summary ?? {};
   if (run || comparison.stats.length + ignored.length + refs.length > 0) return comparison;

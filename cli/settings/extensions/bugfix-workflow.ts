@@ -1,4 +1,4 @@
-/** The built-in `bugfix` workflow, in the same TOML format as a user's own. */
+/** The built-in `bugfix` workflow, in the same TOML format as a user's own. workflows.ts reads that format. */
 export const BUGFIX = `version = 1
 description = "Reproduce a bug, fix it, verify the fix and review it"
 max_nodes = 20

@@ -1,5 +1,5 @@
-// Finds the user's and the repository's extensions: instructions, skills, prompts, agents, workflows, themes and MCP
-// servers. An invalid file is skipped, with a warning.
+// Finds the user's and the repository's extensions: instructions, skills, prompt templates, definitions of child
+// agents, workflows, themes and MCP servers. An invalid file is skipped, with a warning.
 
 import { existsSync, realpathSync } from "node:fs";
 import { join, resolve } from "node:path";

@@ -64,7 +64,7 @@ async function addWithImports(reading: Reading, file: InstructionFile, scope: Sc
   const tryReading = createTryReading((problem) => warn(`${problem} It is imported by ${file.shownPath}.`));
   for (const reference of await listReferences(file, warn)) {
     const path = resolve(dirname(file.realPath), expandHome(reference, { HOME: roots.userHome }));
-    // A repository's file is bound to the repository, whoever imports it.
+    // A repository's file may import only from the repository, even if a file of the user's has imported it.
     const isRepositorysFile = isWithin(projectRootOf(roots), path) && !isWithin(roots.home, path);
     const importedScope = isRepositorysFile ? "project" : scope;
     const imported = tryReading(() => {

@@ -1,4 +1,5 @@
-// Reads skills, prompt templates and agents. They are Markdown, with front matter that is often not quite YAML.
+// Reads skills, prompt templates and definitions of child agents. They are Markdown, with front matter that is often
+// not quite YAML.
 import { realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import type { Agent, Skill } from "../../../proto/gen/qi/v1/extensions.ts";
@@ -97,7 +98,7 @@ function readAgentTools(tools: unknown, disallowed: unknown): Agent["tools"] {
 
 export function parseToolNames(given: unknown): string[] {
   const text = [given].flat(2).join(" ").toLowerCase();
-  // Other agents restrict a tool in parentheses, as in "Bash(git status)". That part is ignored.
+  // Other coding agents restrict a tool in parentheses, as in "Bash(git status)". That part is ignored.
   const words = text.replace(/\([^()]*\)/g, "").match(/[\w-]+/g) ?? [];
   const names = words.flatMap((word) => {
     if (word.startsWith("mcp__")) return "mcp";

@@ -6,6 +6,7 @@ import { Refusal } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
 import { explainUnreadable, type Warn } from "./mistakes.ts";
 
+/** The kinds of extension. "prompts" are prompt templates, "agents" define child agents, and "mcp" are MCP servers. */
 export const RESOURCE_KINDS = ["skills", "prompts", "agents", "workflows", "themes", "mcp"] as const;
 export type ResourceKind = (typeof RESOURCE_KINDS)[number];
 /** Whether an extension comes from the repository or from the user's own folders. */

@@ -103,7 +103,7 @@ function keepFirstOfEachName<T extends Resource>(resources: readonly T[], warn: 
   return [...winners.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
-/** People link or copy one file into several agents' folders. One .mcp.json, though, declares different servers. */
+/** People link or copy one file into several coding agents' folders. Two servers in one .mcp.json are not copies. */
 function isCopy(one: Resource, other: Resource): boolean {
   if (one.path === other.path) return one.kind !== "mcp";
   try {

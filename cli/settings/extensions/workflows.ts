@@ -20,6 +20,7 @@ const Id = z
   .string()
   .toLowerCase()
   .regex(/^[\p{L}\p{N}][\p{L}\p{N}_-]{0,63}$/u, "must be one word of up to 64 letters, digits, _ and -");
+/** A node leads on by `next`, by whether the checks `passed` or `failed`, or by the model's pick from `choices`. */
 const Node = z.strictObject({
   id: Id,
   prompt: z.string().trim().max(16_000).optional(),

@@ -1,5 +1,5 @@
-// The part of ATIF, Harbor's Agent Trajectory Interchange Format, that Qi writes. The format refuses unknown fields, so
-// whatever it has no field for goes under `extra`.
+// The part of ATIF, the Agent Trajectory Interchange Format of the benchmark runner Harbor, that Qi writes. The format
+// refuses unknown fields, so whatever it has no field for goes under `extra`.
 
 export const ATIF_VERSION = "ATIF-v1.7";
 
@@ -24,6 +24,7 @@ export interface AtifStep {
   source: "system" | "user" | "agent";
   message: string;
   observation?: { results: AtifResult[] };
+  /** The step was copied from the Session that this one was forked from. */
   is_copied_context?: boolean;
   extra?: object;
 

@@ -53,7 +53,10 @@ export function toActionStep(proposed: ActionProposed): AtifStep {
   return { source: "agent", message: "", llm_call_count: 0, extra };
 }
 
-/** It names no `boundary`, since the latest messages stay in the conversation beside the digest. */
+/**
+ * The step omits ATIF's `context_management.boundary`, which could say that the digest replaces all earlier messages,
+ * since the latest ones stay in the conversation beside it.
+ */
 export function toCompactionStep(compaction: ContextCompacted): AtifStep {
   const { cause, dropped, digest, stubs, problem, beforeTokens, afterTokens } = compaction;
   return {

@@ -191,7 +191,7 @@ export class TrajectoryBuilder {
     if (message) this.#addStep({ source: "system", message });
   }
 
-  /** A user's operation has no prompt, and shows as its Action. A Run that follows another by itself is no user's. */
+  /** A user's operation has no prompt, and shows as its Action. A continuation's prompt is Qi's, not the user's. */
   #addRunStart(started: RunStarted): void {
     if (isUserOperation(started)) return;
     const { run, recalled, prompt, attachments, briefing, continuation } = started;
@@ -245,7 +245,10 @@ export class TrajectoryBuilder {
     this.#addStep(toCompactionStep(compaction));
   }
 
-  /** Adds what a model was asked outside the conversation, if it was. Only an agent's step can hold what that cost. */
+  /**
+   * Adds a model call outside the conversation, if one was made: for a compaction's summary, or for the choice of a
+   * best-of-N's winner. Only an agent's step can hold what that cost.
+   */
   #addSideCall(purpose: "summary" | "choice", message: string, spending: Spending, model?: ModelChoice): void {
     this.#spendings.push(spending);
     if (!spending.usage?.input) return;

@@ -28,8 +28,8 @@ const ACTIVITIES = {
 };
 
 /**
- * The notices that `qi run` prints, by message key. A `text` here overrides the catalog's. Other notices are left out,
- * because the header, the final summary or the command's own output already covers them.
+ * The "notice" entries that `qi run` prints, by message key. A `text` here overrides the catalog's. The others are left
+ * out, because the header, the final summary or the command's own output already covers them.
  */
 const NOTICES: Partial<Record<Word, { tone: Tone; text?: string }>> = {
   workflowNode: { tone: "strong" },

@@ -9,6 +9,7 @@ import { formatArguments } from "./inspector.tsx";
 import { Notes, Output } from "./parts.tsx";
 import { useWords } from "./words.ts";
 
+/** `isOnHost` means that the Run has no sandbox. */
 export function ApprovalRequest({ action, isOnHost }: { action: ActionView; isOnHost: boolean }): ReactNode {
   const { say } = useWords();
   const { prepared, asked } = action;

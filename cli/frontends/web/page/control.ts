@@ -25,7 +25,7 @@ export function useSender<Body>(path: string): Sender<Body> {
     setFailure(failed);
     setBusy(false);
     refresh();
-    // What the command leads to appears at the end of the story.
+    // What the command leads to appears at the end of the Run's timeline.
     returnToEnd();
     return !failed;
   };

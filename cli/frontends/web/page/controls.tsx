@@ -150,7 +150,7 @@ function ApprovalForm({ choice, isBarred, send }: FormProps<"approval">): ReactN
   const { action } = choice.action;
   const approve = (verdict: "once" | "session"): Promise<boolean> => send({ kind: "approve", action, verdict });
   const refuse = (text: string): Promise<boolean> => send({ kind: "refuse", action, text });
-  const canLast = !choice.adds.onlyOnce;
+  const canBeRemembered = !choice.adds.onlyOnce;
   return (
     <>
       <ApprovalRequest action={choice.action} isOnHost={choice.isOnHost} />
@@ -158,13 +158,13 @@ function ApprovalForm({ choice, isBarred, send }: FormProps<"approval">): ReactN
         <Button isPrimary isBarred={isBarred} press={(): Promise<boolean> => approve("once")}>
           {say("once")}
         </Button>
-        {canLast && (
+        {canBeRemembered && (
           <Button isBarred={isBarred} press={(): Promise<boolean> => approve("session")}>
             {label("forRun")}
           </Button>
         )}
       </div>
-      {canLast && !isBarred && (
+      {canBeRemembered && !isBarred && (
         <p className="quiet small">{label("forRunKeeps", describeRememberedGrant(say, choice.adds))}</p>
       )}
       <TextForm hint={label("refuseHint")} action={label("refuse")} submit={refuse} mayBeEmpty />

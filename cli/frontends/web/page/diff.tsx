@@ -26,10 +26,10 @@ export function Diff({ text, initialLines }: { text: string; initialLines?: numb
 interface DiffLinesProps {
   lines: DiffLine[];
   initialLines?: number;
-  isLink?: boolean;
+  isSymlink?: boolean;
 }
 
-function DiffLines({ lines, initialLines = FIRST_LINES, isLink }: DiffLinesProps): ReactNode {
+function DiffLines({ lines, initialLines = FIRST_LINES, isSymlink }: DiffLinesProps): ReactNode {
   const { say } = useWords();
   const [shown, setShown] = useState(initialLines);
   // A carriage return is marked only where it tells lines apart.
@@ -42,7 +42,7 @@ function DiffLines({ lines, initialLines = FIRST_LINES, isLink }: DiffLinesProps
         <div key={key} className={tone} data-line={gutter.trim()}>
           {escapeInvisibleCharacters(text.replace(/\r$/, ""))}
           {marksReturns && text.endsWith("\r") && <small> CRLF</small>}
-          {lacksNewline && !isLink && <small> {say("noNewline")}</small>}
+          {lacksNewline && !isSymlink && <small> {say("noNewline")}</small>}
         </div>
       ))}
       {lines.length > shown && (
@@ -97,13 +97,13 @@ export function Patch({ text, stats }: { text: string; stats?: readonly FileStat
 /** A file with no lines to show gets only its heading. */
 function FileChange({ id, file, startsOpen }: { id: string; file: FileDiff; startsOpen: boolean }): ReactNode {
   const [isOpen, setOpen] = useState(startsOpen);
-  const isLink = file.facts.some(({ kind }) => kind === "link");
+  const isSymlink = file.facts.some(({ kind }) => kind === "link");
   return (
     <details id={id} className="card" open={isOpen} onToggle={({ currentTarget }): void => setOpen(currentTarget.open)}>
       <summary className="file">
         <FileHeading file={file} />
       </summary>
-      {isOpen && file.lines.length > 0 && <DiffLines lines={file.lines} isLink={isLink} />}
+      {isOpen && file.lines.length > 0 && <DiffLines lines={file.lines} isSymlink={isSymlink} />}
     </details>
   );
 }

@@ -23,6 +23,7 @@ import { useWords } from "./words.ts";
 const MAX_TEXT_CHARS = 400;
 const FIRST_ROWS = 100;
 
+/** `tick` is a counter that increases whenever the data should be refetched. */
 export function InboxPage({ tick }: { tick: number }): ReactNode {
   const { label } = useWords();
   const { data, error } = useData<InboxData>("/page/inbox", tick);

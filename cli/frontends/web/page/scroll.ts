@@ -79,6 +79,7 @@ function enterHistoryEntry(): void {
 /** Opening an Action's panel, or showing more of a list, stays on the same page. */
 function namePage(url: string): string {
   const { kind, id, tab, search, output } = parseRoute(new URL(url).hash);
+  // A Session's page (kind "s") opens on its "story" tab, which is the timeline.
   const isStory = kind === "s" && (tab === "" || tab === "story");
   return [kind, id, isStory ? "story" : tab, search, output].join("/");
 }

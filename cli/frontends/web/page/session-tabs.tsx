@@ -134,6 +134,7 @@ export function Plans({ log, detail }: { log: SessionLog; detail: SessionPageDat
   );
 }
 
+/** `tick` is a counter that increases whenever the data should be refetched. */
 export function Children({ log, tick }: { log: SessionLog; tick: number }): ReactNode {
   const { say, label } = useWords();
   const ended = selectEventValues(log.events, "childEnded");

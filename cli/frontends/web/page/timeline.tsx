@@ -45,7 +45,7 @@ interface RunTimelineProps extends Props {
   prompt: string;
   isFullyLoaded: boolean;
   isLastRun: boolean;
-  /** The Session waits for the user, who then wants the end of its story first. */
+  /** The Session waits for the user, who then wants the end of its timeline first. */
   needsUser: boolean;
 }
 

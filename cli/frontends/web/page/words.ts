@@ -137,7 +137,7 @@ const CATALOG = {
   markRead: ["Mark as read", "标为已读"],
   noticeProblem: ["{0} See [notify] in config.toml.", "{0} 请检查 config.toml 中的 [notify]。"],
 
-  // A Run's story.
+  // The "Story" tab, which is a Run's timeline.
   grantsAre: ["grants: {0}", "授权：{0}"],
   inWorktree: ["in a worktree", "在工作树中"],
   revealed: ["revealed: {0}", "已公开：{0}"],
