@@ -17,6 +17,7 @@ export function settle(record: Effect | undefined, action: string, result: Resul
   return record.state === "begun" ? { ...record, state: "settled", result, settledAtMs: nowMs } : record;
 }
 
+/** The kernel asks what became of an effect. If it never began, a tombstone keeps a late request from running it. */
 export function resolve(record: Effect | undefined, action: string, nowMs: number): Effect {
   return record ?? Effect.create({ action, state: "tombstone", settledAtMs: nowMs });
 }

@@ -6,7 +6,7 @@ import { messageTokens } from "../core/tokens.ts";
 import type { Transcript } from "./transcript.ts";
 import type { Gauge } from "./window-gauge.ts";
 
-/** No server has a smaller window, so a lower count is a placeholder. */
+/** No server has a smaller window, so a provider's lower count of a prompt's tokens is a placeholder. */
 const SMALLEST_WINDOW = 2048;
 /** A prompt must have grown by this many tokens for a level count to mean anything. */
 const MIN_GROWTH = 256;

@@ -4,7 +4,7 @@ import { clip, tokensOf } from "../core/tokens.ts";
 import type { Instruction, Ledger } from "./ledger.ts";
 import { recallId } from "./transcript.ts";
 
-// These are shares of the room for messages.
+// These are shares of the room: the tokens that the context has for messages.
 const INSTRUCTIONS_SHARE = 0.4;
 const ATTACHMENTS_SHARE = 0.15;
 /** An earlier message is never cut below this. */

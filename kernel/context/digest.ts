@@ -13,7 +13,7 @@ import { listMemoriesForModel } from "./prompt.ts";
 import { formatTodos } from "./todos.ts";
 import { recallId } from "./transcript.ts";
 
-// These are shares of the room for messages.
+// These are shares of the room: the tokens that the context has for messages.
 export const NOTES_SHARE = 0.15;
 const PINNED_SHARE = 0.25;
 const FACTS_SHARE = 0.06;
@@ -29,6 +29,7 @@ export interface DigestSource {
   summary: string;
   /** The changes to files that no event has yet. */
   changes: readonly FileChange[];
+  /** The Session's background commands. */
   tasks: readonly Task[];
   /** The seq of the first message that stays. */
   firstKeptSeq: number;

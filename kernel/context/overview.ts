@@ -1,4 +1,4 @@
-// What the model is told with a conversation's first prompt. These facts move, so they are not in the system text.
+// What the model is told with a conversation's first prompt. These facts change, so they are not in the system text.
 import type { Overview, UncommittedFiles } from "../../proto/gen/qi/v1/executor.ts";
 import type { Authority, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { isObtainable } from "../core/grants.ts";

@@ -18,6 +18,7 @@ import { clip } from "../core/tokens.ts";
 /** What the executor says of its system, and of the Run's sandbox. */
 interface ExecutorFacts {
   platform: string;
+  /** The sandbox can put a directory at another path, and so has a /tmp of its own. */
   hasMounts: boolean;
 }
 

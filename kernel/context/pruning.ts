@@ -5,7 +5,10 @@ import { normalizeOutput } from "./normalize-output.ts";
 import { applyStub, type Entry, recallId, type Transcript } from "./transcript.ts";
 
 const RECENT_ROUNDS = 4;
-/** The share of the room that recent rounds may take. More of them are kept while the model is dealing with errors. */
+/**
+ * Recent rounds may take this share of the room, which is the tokens that the context has for messages. More of them
+ * are kept while the model is dealing with errors.
+ */
 const RECENT_SHARE = 0.15;
 const RECENT_SHARE_WITH_ERRORS = 0.3;
 /** A smaller result is not worth a stub. */

@@ -26,7 +26,10 @@ export interface Material {
   focus: string;
 }
 
-/** Returns one text for each request to the model. Where there would be too many, the earliest messages are left to recall. */
+/**
+ * Returns one text for each request to the model. Where there would be too many, the earliest messages are left out,
+ * and only the `recall` tool finds them.
+ */
 export function splitForSummary({ entries, request, focus }: Material, pieceTokens: number): string[] {
   const messages = entries.filter(({ isDigest }) => !isDigest);
   const messageCap = Math.min(

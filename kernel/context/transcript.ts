@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { EventBody } from "../../proto/domain/events.ts";
 import { asKind, isScripted, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import { markThinkingStale, markThinkingUnusable } from "../../proto/domain/thinking.ts";
@@ -7,7 +8,7 @@ import type {
   ContextCompactedStub,
   RunStarted,
 } from "../../proto/gen/qi/v1/events.ts";
-import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
 import type { FileVersion, Image, Result, ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { AFTER_COMPACTION, fromRuntime } from "../core/notes-to-model.ts";
 import { clip, messageTokens, tokensOf, toolTokens } from "../core/tokens.ts";
@@ -48,6 +49,9 @@ export class Transcript {
   private pendingTexts: string[] = [];
   private pendingImages: Image[] = [];
   private pendingSeq = 0;
+  /** The system text and tools, and those that the last Step had. */
+  private opening: Opening | undefined;
+  private openingOfLastStep: Opening | undefined;
   /** What the model has yet to be told of amendments and of best-of-N Runs, in this Run or the next. */
   private pendingNotices: string[] = [];
   /** The prompt of a live best-of-N, which the model hears of only afterwards. */
@@ -61,12 +65,9 @@ export class Transcript {
 
   add(body: EventBody, seq: number): void {
     switch (body.$case) {
-      case "contextCheckpointed": {
-        const tokens = tokensOf(body.value.system) + toolTokens(body.value.tools);
-        this.tokens += tokens - this.openingTokens;
-        this.openingTokens = tokens;
+      case "contextCheckpointed":
+        this.#setOpening(body.value);
         return;
-      }
       case "contextCompacted":
         this.#compact(body.value, seq);
         return;
@@ -116,6 +117,13 @@ export class Transcript {
     }
   }
 
+  #setOpening(opening: Opening): void {
+    const tokens = tokensOf(opening.system) + toolTokens(opening.tools);
+    this.tokens += tokens - this.openingTokens;
+    this.openingTokens = tokens;
+    this.opening = opening;
+  }
+
   #beginRun(settings: RunStarted, seq: number): void {
     const { recalled, prompt, attachments, briefing, images, continuation } = settings;
     const isWorkflow = asKind(settings, "workflow") !== undefined;
@@ -135,7 +143,9 @@ export class Transcript {
   #beginStep(notes: readonly string[], seq: number): void {
     const text = [...this.pendingNotices, ...notes, ...this.pendingTexts].filter(Boolean).join("\n\n");
     const textSeq = this.pendingTexts.length > 0 ? this.pendingSeq : seq;
-    if (text) this.#push({ role: "user", text, images: this.pendingImages }, textSeq);
+    const earlierOpening = isDeepStrictEqual(this.opening, this.openingOfLastStep) ? undefined : this.openingOfLastStep;
+    if (text) this.#push({ role: "user", text, images: this.pendingImages, earlierOpening }, textSeq);
+    this.openingOfLastStep = this.opening;
     this.pendingNotices = [];
     this.pendingTexts = [];
     this.pendingImages = [];
@@ -188,8 +198,10 @@ export class Transcript {
     this.tokens = this.openingTokens;
     this.results = new Map();
     if (dropped > 0) this.#push({ role: "user", text: digest }, seq).isDigest = true;
+    // The provider's cache is lost anyway, so the prompt starts again from the present system text and tools.
+    this.openingOfLastStep = this.opening;
     for (const { message, tokens: _, ...rest } of before.slice(dropped))
-      Object.assign(this.#push(markThinkingStale(message), seq), rest);
+      Object.assign(this.#push({ ...markThinkingStale(message), earlierOpening: undefined }, seq), rest);
     if (!noteToSelf) return;
     this.#push({ role: "assistant", text: noteToSelf }, seq);
     // The user's compaction is a Run of its own, and the next Run's prompt follows the note.
@@ -197,7 +209,8 @@ export class Transcript {
   }
 
   #push(fields: Partial<Message> & Pick<Message, "role">, seq: number): Entry {
-    const message = { text: "", reasoning: undefined, calls: [], callId: "", images: [], ...fields };
+    const blank = { text: "", reasoning: undefined, calls: [], callId: "", images: [], earlierOpening: undefined };
+    const message = { ...blank, ...fields };
     const entry = { message, seq, tokens: messageTokens(message) };
     this.entries.push(entry);
     this.tokens += entry.tokens;
@@ -212,7 +225,7 @@ export class Transcript {
   }
 }
 
-/** Returns the id by which the model names an event to `recall`. */
+/** Returns the id by which the model names an event to the `recall` tool, which searches the log. */
 export function recallId(seq: number): string {
   return `e${seq}`;
 }

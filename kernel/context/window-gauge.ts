@@ -85,7 +85,7 @@ export class Gauge {
     }
   }
 
-  /** The window that a setting, the catalog or the provider has named, or 0. */
+  /** The window that a setting, the catalog of models or the provider has named, or 0. */
   get knownWindow(): number {
     const windows = [this.model.windowTokens, this.windowFromGateway, this.windowNamedInRefusal].filter(Boolean);
     return windows.length > 0 ? Math.min(...windows) : 0;
@@ -103,7 +103,10 @@ export class Gauge {
     return Math.floor(window - replyReserve);
   }
 
-  /** The size of prompt at which a compaction is due. A size that the user has set comes before a price's edge. */
+  /**
+   * The size of prompt at which a compaction is due. Unless the user has set a size, it stays below the one from which
+   * the provider charges more for each token.
+   */
   get threshold(): number {
     const belowPriceEdge = this.model.priceEdgeTokens * THRESHOLD || Infinity;
     const byCost = this.modelInUse.options?.compactAtTokens || Math.min(DEFAULT_COMPACT_AT, belowPriceEdge);
@@ -124,7 +127,7 @@ export class Gauge {
     return { usual: roomIn(this.threshold / THRESHOLD), most: roomIn(this.promptLimit) };
   }
 
-  /** Returns undefined if no compaction is due. */
+  /** Returns undefined if no compaction is due. "pressure" means that the prompt has passed the threshold. */
   causeToCompact({ tokens }: PromptSize, isRequestedByUser: boolean): ContextCompactedCause | undefined {
     if (this.refusal) return "overflow";
     if (this.requested) return isRequestedByUser ? "user" : "model";

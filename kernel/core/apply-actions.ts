@@ -73,7 +73,7 @@ export function applyActionSettled(before: State, { action: id, result }: Action
   return mayHaveRun ? applyEffect(state, action, result) : state;
 }
 
-/** Reads that ran side by side may each bring the same file. */
+/** Reads that ran side by side may each bring the same instruction file, such as a nested AGENTS.md. */
 function addInstructions(before: State, { instructions }: Result): State {
   const untold = instructions.filter(({ hash }) => !before.toldInstructions.includes(hash));
   if (untold.length === 0) return before;

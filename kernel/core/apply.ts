@@ -142,7 +142,7 @@ function applyEvent(state: State, body: EventBody): State {
   }
 }
 
-/** A resumed Run keeps its totals and what it changed, and gets new budgets unless it continues another's. */
+/** A resumed Run keeps its totals and what it changed, and gets new budgets unless it is a continuation. */
 function beginRun(state: State, settings: RunStarted, earlier?: RunState): State {
   const { continuation, options, authority } = settings;
   const steps = earlier?.steps ?? 0;
@@ -264,7 +264,7 @@ function applyStepCompleted(before: State, step: StepCompleted): State {
 /** The model call goes on, with its retries anew, unless the compaction is all that the Run is for. */
 function applyCompaction(before: State, compaction: ContextCompacted): State {
   const run = requireLiveRun(before);
-  // Instructions that a summary has replaced are told again when a call next reaches their directory.
+  // Instruction files that a summary has replaced are told again when a call next reaches their directory.
   const toldInstructions = compaction.dropped > 0 ? [] : before.toldInstructions;
   const state = updateRun({ ...before, toldInstructions }, addSpending(run, compaction));
   if (!asKind(run.settings, "compact")) return updateModelCall(state, { wait: undefined });

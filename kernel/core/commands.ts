@@ -23,7 +23,10 @@ interface ActionWork {
   authority?: Authority;
 }
 
-export type Command = { key: string } & (
+export type Command = {
+  key: string;
+} & // Run leaves its backup model for one that it prefers. It obeys a rate limit's pause of up to `honoursPauseMs`. // This calls the model. `isHandoff` marks the budget's last Step, in which no tool runs. From `returnAtMs` on, the
+(
   | { kind: "generate"; retries: number; isHandoff: boolean; returnAtMs: number; honoursPauseMs: number }
   | { kind: "wait"; untilMs: number }
   | ({ kind: "authorize"; amendmentCount: number } & ActionWork)

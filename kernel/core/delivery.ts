@@ -16,7 +16,7 @@ import { MAX_DELIVERY_INTERRUPTIONS } from "./limits.ts";
 import type { RunState, State } from "./state.ts";
 import { COMPLETED, parked } from "./stops.ts";
 
-type Step = { name: Exclude<DeliveryActionStep, "check"> } | { name: "check"; verified: CheckSummary };
+type DeliveryStep = { name: Exclude<DeliveryActionStep, "check"> } | { name: "check"; verified: CheckSummary };
 
 /** A Run that only reads delivers nothing. After plan mode, the Run that carries out the accepted plan delivers. */
 export function findDeliveryPlan({ settings: { delivery, authority } }: RunState): DeliveryPlan | undefined {
@@ -76,9 +76,9 @@ function resultsOfSteps({ actions }: RunState): Result[] {
 }
 
 /** The steps after the first are known only once there is a commit. */
-function listSteps(run: RunState, { remote, pullRequest }: DeliveryPlan): Step[] {
+function listSteps(run: RunState, { remote, pullRequest }: DeliveryPlan): DeliveryStep[] {
   const delivery = deliverySoFar(run);
-  const steps: Step[] = [{ name: "commit" }];
+  const steps: DeliveryStep[] = [{ name: "commit" }];
   if (!delivery?.commit) return steps;
   const toRepeat = delivery.hasVerifiedFiles ? [] : evidenceToDeliver(run).checks;
   steps.push(...toRepeat.map((verified) => ({ name: "check", verified }) as const), { name: "branch" });
@@ -87,7 +87,7 @@ function listSteps(run: RunState, { remote, pullRequest }: DeliveryPlan): Step[]
   return steps;
 }
 
-function callForStep(run: RunState, plan: DeliveryPlan, step: Step): ToolCall {
+function callForStep(run: RunState, plan: DeliveryPlan, step: DeliveryStep): ToolCall {
   const delivery = deliverySoFar(run);
   if (step.name !== "check") return addArguments(plan.call, { step: step.name, delivery });
   const check = run.settings.checks.find(({ name }) => name === step.verified.name);
@@ -99,7 +99,7 @@ function addArguments(given: ToolCall | undefined, more: object): ToolCall {
   return { ...call, arguments: JSON.stringify({ ...JSON.parse(call.arguments), ...more }) };
 }
 
-function stopIfFailed(run: RunState, step: Step, result: Result): RunStopping | undefined {
+function stopIfFailed(run: RunState, step: DeliveryStep, result: Result): RunStopping | undefined {
   const { outcome, output, problem, check } = result;
   if (step.name !== "check" || !check)
     return outcome === "completed" ? undefined : { status: "parked", reason: "delivery", message: output, problem };

@@ -80,10 +80,10 @@ function examineOtherRuns(run: RunState, check: Check): Verdict | undefined {
 
   const { findings } = progressOf(run, check);
   const baseline = currentResult(run, check, "baseline");
-  const hasMissingTestsByKeptBaseline =
+  const missesTestsOfReusedBaseline =
     baseline?.outcome?.reused && countOf(findings?.missing) > 0 && original?.outcome?.passed !== false;
   // The machine may have changed since, so that those tests would now be skipped whatever the Run did.
-  if (hasMissingTestsByKeptBaseline) return { kind: "run", check, files: "baseline", isFresh: true };
+  if (missesTestsOfReusedBaseline) return { kind: "run", check, files: "baseline", isFresh: true };
   const isProofNew = snapshots.proof !== snapshot && snapshots.proof !== snapshots.baseline;
   if (isProofNew && !run.settings.options?.noBaseline && !currentResult(run, check, "proof"))
     return { kind: "run", check, files: "proof" };
@@ -92,7 +92,8 @@ function examineOtherRuns(run: RunState, check: Check): Verdict | undefined {
 
 /**
  * If a test's expectation was changed, its new form fails on the old code. A test that fails in the original run alone
- * may have failed by chance, so that run is repeated once before it counts against the Run.
+ * may have failed by chance, so that run is repeated once before it counts against the Run. `disagreeing` has the tests
+ * that fail in the original run, and `proving` those that pass now and fail on the old code.
  */
 function mayBeFlaky(run: RunState, check: Check): boolean {
   const { disagreeing, proving } = progressOf(run, check).findings ?? {};
@@ -159,6 +160,7 @@ export function ranNoTest({ outcome }: CheckResult): boolean {
   return outcome?.tests !== undefined && outcome.tests.passed + outcome.tests.failed === 0;
 }
 
+/** A blocker is a restriction or a missing program that seems to have hindered the check. `flag` would lift it. */
 function stopForBlocker({ command }: Check, { outcome }: CheckResult): Verdict {
   const { cause = "", flag = "" } = outcome?.blocker ?? {};
   if (flag) return stop(parked("denied", "checkLacksGrant", { command, cause, flag }));

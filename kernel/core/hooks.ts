@@ -16,7 +16,7 @@ const SKIPPED: Result = failureResult(
 
 /**
  * Proposes each call right after its `before` hooks. All `after` hooks come last, so that a formatter does not change
- * a file that a later call is about to edit. If a CodeAct program made the calls, `within` is the id of its Action.
+ * a file that a later call is about to edit. If the model's program made the calls, `within` is the id of its Action.
  * A hook's `about` is the id of the Action that it comes before or after.
  */
 export function proposeWithHooks(

@@ -26,10 +26,11 @@ export type Input =
   // These events need no decision. A new title and a child's end are examples.
   | { kind: "append"; events: EventBody[] }
   // These answer a `generate` command. `contextPrepared` has a compaction or reminders, which come before the call.
+  // `mismatch` says why the answer does not fit the Run's output schema.
   | { kind: "replied"; key: string; reply: Reply; mismatch?: string; hasCallAsText?: boolean }
   // `jitter` is a random number from 0 to 1.
   | { kind: "faulted"; key: string; fault: ModelFault; nowMs: number; tookMs: number; jitter: number }
-  // No call was made, because it is time to return from a backup.
+  // No call was made, because it is time to return from a backup model to one that the Run prefers.
   | { kind: "returnDue"; key: string; nowMs: number }
   | { kind: "contextPrepared"; key: string; events: EventBody[] }
   // This answers a `wait` command.

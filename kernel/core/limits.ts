@@ -1,6 +1,6 @@
 /** How many answers a failing check or an objecting hook turns down before the Run parks. */
 export const MAX_TRIES = 3;
-/** How often a check may be lost before it starts. */
+/** How often a check may be cancelled before it starts, as by a crash. */
 export const MAX_CHECK_CANCELS = 3;
 /** How often a check runs on the final files after one answer, when those files keep changing. */
 export const MAX_CHECK_ROUNDS = 3;
@@ -10,7 +10,7 @@ export const MAX_CUT_REPLIES = 3;
 export const MAX_NON_ANSWERS = 3;
 /** How many answers may fail to fit the output schema, since the Run started or was resumed. */
 export const MAX_MISMATCHES = 4;
-/** A model that fails is tried again this often, within `QUICK_RETRIES_MS`, before a backup is. */
+/** A model that fails is tried again this often, within `QUICK_RETRIES_MS`, before a backup model is. */
 export const QUICK_RETRIES = 2;
 export const QUICK_RETRIES_MS = 10_000;
 /** The wait doubles with each failure, up to a tenth of the time waited so far, within these bounds. */

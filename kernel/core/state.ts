@@ -30,7 +30,7 @@ export interface State {
   readonly notes: readonly string[];
   /** The hashes of the nested instruction files that are in the conversation. */
   readonly toldInstructions: readonly string[];
-  /** The effects whose outcome is unknown, and that the user has not settled. They block every further effect. */
+  /** The effects whose outcome is unknown, and that the user has not reconciled. They block every further effect. */
   readonly unreconciled: readonly string[];
   /** The titles of the open todos, and the number of the others. */
   readonly todos: { readonly open: readonly string[]; readonly closed: number };
@@ -60,7 +60,7 @@ export interface RunState {
   /** What counts against the budgets: all since the user started or resumed the Run, its goal or its workflow. */
   readonly spentUsd?: number;
   readonly spentTokens: number;
-  /** In a scripted Run, the calls that the runtime proposes in turn before the checks. */
+  /** A scripted Run has no Steps. The runtime proposes these calls in turn, and then the checks. */
   readonly scriptedCalls?: readonly ToolCall[];
   /** It is set while the model is being called. */
   readonly modelCall?: ModelCall;
@@ -87,7 +87,7 @@ export interface RunState {
   readonly checks: ProgressByCheck;
   /** How often a failing check or an objecting hook has sent the model back to work. */
   readonly timesSentBack: number;
-  /** The model's last effect was a file tool's. It is asked only once to try such an edit. */
+  /** It is "untried" if the model has run nothing since a file tool's edit. The model is "asked" to try it once. */
   readonly lastEdit: "none" | "untried" | "asked";
   /**
    * How many todos were closed when the model was last sent back to the open ones. It is `NEVER_SENT_BACK` before

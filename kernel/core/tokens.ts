@@ -1,8 +1,9 @@
-// Estimates sizes in tokens without a tokenizer. The context's gauge corrects them by the provider's counts.
+// Estimates sizes in tokens without a tokenizer. context/window-gauge.ts corrects them by the provider's counts.
 import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { ToolSpec } from "../../proto/gen/qi/v1/types.ts";
 
 export const CHARS_PER_TOKEN = 4;
+/** A chat template adds about this much markup around a message. */
 const FRAME_TOKENS = 6;
 const IMAGE_TOKENS = 1600;
 

@@ -1,5 +1,6 @@
-// What a Run does when a call of its model fails. It tries again at once a few times, then goes on with a backup, and
-// waits if no model is left. From a backup it returns to the first model that is back. The inputs bring the time.
+// What a Run does when a call of its model fails. It tries again at once a few times, then goes on with a backup
+// model, and waits if none is left. From a backup it returns to the first model that is back. The inputs bring the
+// time.
 import { spellDuration } from "../../proto/domain/durations.ts";
 import type { EventBody } from "../../proto/domain/events.ts";
 import { currentModel } from "../../proto/domain/model-in-use.ts";
@@ -24,6 +25,7 @@ type Faulted = InputOf<"faulted">;
 
 /** Jitter lengthens a wait by up to these shares, so that Sessions which failed together do not all retry together. */
 const BACKOFF_JITTER = 0.25;
+/** A named wait is one whose length the provider has given, as with Retry-After. */
 const NAMED_WAIT_JITTER = 0.1;
 const MAX_NAMED_WAIT_JITTER_MS = 5000;
 /** A model that is slow to fail, as a silent one is, is left alone for this many times as long as that took. */

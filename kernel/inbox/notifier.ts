@@ -25,7 +25,7 @@ export class Notifier {
     void this.#sendAll();
   }
 
-  /** Call this whenever a Session is listed anew. Each end of a Run makes one notice, however often it is seen. */
+  /** Call this with each new summary of a Session. Each end of a Run makes one notice, however often it is seen. */
   addForSession({ id, status, reason, outcome, watcher, workspace, title }: SessionSummary): void {
     if (status === "running" || !outcome?.notifies) return;
     const { endedAtMs, verified, text: message, delivery } = outcome;

@@ -1,4 +1,5 @@
-// One scope's memories are an event log of their own, in which each event is a memory as it then was.
+// A memory's scope says whose it is: a Session's, a project's or the user's. One scope's memories are an event log of
+// their own, in which each event is a memory as it then was.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";

@@ -28,6 +28,7 @@ interface SearchedSession {
 
 export interface Passage {
   seq: number;
+  /** The model reads this label, so "you" is the model. */
   source: "user" | "you" | "your call" | "result" | "your notes";
   text: string;
 }

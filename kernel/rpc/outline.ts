@@ -36,6 +36,7 @@ function outlineSegment({ settings, isResumption, firstSeq, ended }: RunSegment)
 }
 
 function measureContext({ checkpoint, transcript: { entries }, gauge }: Session): ContextUse {
+  // The digest is the message that stands for all that compactions have dropped.
   const measure = (part: MessageRole | "digest"): number => {
     const inPart = entries.filter(({ message, isDigest }) => (isDigest ? "digest" : message.role) === part);
     return gauge.correct(inPart.reduce((sum, { tokens }) => sum + tokens, 0));

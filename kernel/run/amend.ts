@@ -51,14 +51,14 @@ export async function prepareAnswer(peers: Peers, session: Session, request: Ans
 /** The user may be at a terminal with other settings than the Run's, so none of the Run's bans is lifted. */
 function mergeGrants(options: RunOptions, { state }: Session): Partial<RunOptions> {
   const { allow, grants, addDirs, reveal, domains, commands, sockets, writable } = options;
-  const { policy: before = Policy.create(), domains: typedHosts = [] } =
+  const { policy: before = Policy.create(), domains: hostsFromFlags = [] } =
     requireSteerableRun(state).settings.options ?? {};
   const { container, forwardPorts, passedVariables } = before;
   const policy = { ...required(options.policy, "the policy"), container, forwardPorts, passedVariables };
   for (const ban of BANS) policy[ban] = [...new Set([...before[ban], ...policy[ban]])];
   // An allow-list that came from a file of settings is a ban on all other hosts.
-  const hostsFromFiles = before.hosts?.names.filter((name) => !typedHosts.includes(name));
-  if (hostsFromFiles && (hostsFromFiles.length > 0 || typedHosts.length === 0))
+  const hostsFromFiles = before.hosts?.names.filter((name) => !hostsFromFlags.includes(name));
+  if (hostsFromFiles && (hostsFromFiles.length > 0 || hostsFromFlags.length === 0))
     policy.hosts ??= { names: hostsFromFiles };
   return { allow, grants, policy, addDirs, reveal, domains, commands, sockets, writable };
 }

@@ -6,7 +6,7 @@ import { isDiskFull } from "../../proto/rpc/errors.ts";
 import { AwakeTimeout } from "../../proto/sys/awake-timer.ts";
 
 const RETRY_MS = 500;
-/** With less room than this, an Action would be refused for want of a backup, or could lose its output. */
+/** With less room than this, an Action would be refused for want of a backup for undo, or could lose its output. */
 const MIN_FREE_BYTES: number = 1024 * 1024;
 
 interface DiskWaitOwner {

@@ -28,7 +28,10 @@ export class Drain {
     });
   }
 
-  /** A Step that has begun is finished. Once the supervisor has been told, nothing at all may start. */
+  /**
+   * Whether the command has to wait. A Step that has begun is finished. Once the supervisor has been told that all Runs
+   * are at rest, nothing at all may start.
+   */
   holds({ kind }: Command): boolean {
     return this.#state === "drained" || (this.#state === "draining" && kind === "generate");
   }

@@ -96,7 +96,7 @@ export class Driver implements SessionDriver {
     return !this.isBusy || this.#isHeld || waitsForChildren || liveRun(state)?.modelCall?.wait !== undefined;
   }
 
-  /** Throws if the core refuses the input, or if the log cannot be written. A live Run waits for a full disk. */
+  /** Throws if the core refuses the input, or if the log cannot be written. On a full disk, a live Run waits. */
   submit(unmasked: Input): void {
     if (this.failure) throw this.failure;
     if (unmasked.kind === "stop" && this.isBusy && this.#stopping?.status !== "cancelled")

@@ -158,7 +158,10 @@ export class RunContext implements StepContext {
     releaseRun(this.peers, this.session.ref, hasEnded ? this.settings : undefined);
   }
 
-  /** If this message is lost, later baselines only start further back. */
+  /**
+   * Tells the executor that later baselines are to include this Run's changes to product code. If the message is lost,
+   * they only start further back.
+   */
   #reportCompletion(): void {
     const { settings, ended } = this.session.state.run ?? {};
     if (settings?.request !== this.settings.request || !ended || !hasDoneItsWork(ended)) return;

@@ -16,7 +16,8 @@ export function scopeOf(
   const { request, checks, options, authority, worktree } = settings;
   const { workspace: origin, watcher, runs } = session.summary;
   const { skills = [], servers = [] } = options?.extensions ?? {};
-  // A watcher's condition runs in a Session that has no other Run, and that is then discarded.
+  // A watcher's condition is a command that says whether the model is needed. It runs in a Session that has no other
+  // Run, and that is then discarded.
   const watchersCommand = watcher !== "" && runs === 0 ? asKind(settings, "command")?.command : undefined;
   return {
     session: session.ref,

@@ -68,7 +68,8 @@ export async function setUpRun(
   };
   // git takes a while, so it is asked first. A failure is met where the answer is used.
   if (terms.expectsOverview) getOverview().catch(() => {});
-  // The user asked for the attempts, so starting them needs no approval. The model makes no call in that Run itself.
+  // The user asked for a best-of-N's attempts, so starting them needs no approval. The model makes no call in that Run
+  // itself.
   const isBestOf = request.kind?.$case === "bestOf";
   const asked: RunOptions = isBestOf ? { ...options, allow: [...options.allow, "delegate"] } : options;
   const authority = terms.authority ?? (await issueAuthority(broker, worktree || workspace, asked, signal));

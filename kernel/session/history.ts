@@ -22,7 +22,7 @@ export interface RunSegment {
   ended?: RunEnded;
   /** The executor's id for the recording of its changes. It is empty if there were none. */
   recording: string;
-  /** In logs of Qi 0.1.0, the recording of what a task changed before this segment began. */
+  /** In logs of Qi 0.1.0, the recording of what a background task changed before this segment began. */
   recordingBefore: string;
   /** Why its changes are not known, if they are not. */
   problem: string;

@@ -52,17 +52,17 @@ export class Listing {
         this.#beginRun(body.value, body.$case === "runStarted");
         return;
       case "runEnded":
-        // The user has made up for the delivery that the Run parked for.
+        // The Run parked because its delivery failed, and the user's own delivery has now succeeded.
         if (this.ending?.reason === "delivery" && body.value.delivery && body.value.status === "completed")
           this.ending = undefined;
         this.ending ??= { status: body.value.status, reason: body.value.reason };
         Object.assign(summary, this.ending);
         return;
       case "planReviewed":
-        if (body.value.verdict === "rejected") this.#stopWaiting();
+        if (body.value.verdict === "rejected") this.#unpark();
         return;
       case "goalStopped":
-        if (body.value.status === "cancelled" && asKind(history.segments.at(-1)?.settings, "goal")) this.#stopWaiting();
+        if (body.value.status === "cancelled" && asKind(history.segments.at(-1)?.settings, "goal")) this.#unpark();
         return;
       case "contextRewound":
         this.#rewind(body.value, history);
@@ -106,11 +106,11 @@ export class Listing {
   #rewind({ beforeRun, plan, goal }: ContextRewound, history: History): void {
     const { status = "completed", reason = "no_reason" } = history.lastModelRun?.ended ?? {};
     this.ending = { status, reason };
-    if (beforeRun && !plan && !isOpenGoal(goal)) this.#stopWaiting();
+    if (beforeRun && !plan && !isOpenGoal(goal)) this.#unpark();
   }
 
   /** What the Run parked for has been called off, so the Session is no longer listed as parked. */
-  #stopWaiting(): void {
+  #unpark(): void {
     if (this.ending?.status !== "parked") return;
     this.ending = { status: "cancelled", reason: "no_reason" };
     Object.assign(this.summary, this.ending);

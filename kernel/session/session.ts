@@ -42,7 +42,7 @@ export class Session {
   readonly history: History = new History();
   readonly listing: Listing = new Listing();
 
-  // These make up the model's context.
+  // These make up the model's context. The checkpoint has the system text and the tools.
   checkpoint: ContextCheckpointed = ContextCheckpointed.create();
   transcript: Transcript = new Transcript();
   gauge: Gauge = new Gauge();

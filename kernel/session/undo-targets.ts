@@ -50,7 +50,7 @@ function refuseMiddleOfWorktree(segments: readonly RunSegment[], first: RunSegme
     throw refusal("runInAppliedWorktree", { run: first.settings.run, first: earlierInWorktree[0]?.settings.run ?? "" });
 }
 
-/** Undo goes back one Run at a time, and redo forward again. With `isViewing`, a Run that is undone counts too. */
+/** Undo goes back one Run at a time, and redo forward again. For a diff (`isViewing`), an undone Run counts too. */
 export function findUndoTarget(
   history: History,
   { run: named, redo, force }: Reversal,

@@ -1,5 +1,5 @@
-// Recognises a tool call that a model wrote in its template's own markup, and that its server did not parse. Such a call
-// is never run, since the text may only repeat something that the model has read.
+// Recognises a tool call that a model wrote in its chat template's own markup, and that its server did not parse. Such
+// a call is never run, since the text may only repeat something that the model has read.
 import type { ToolSpec } from "../../proto/gen/qi/v1/types.ts";
 
 /** These open a call in the templates of Qwen, Hermes, GLM, Llama, MiniMax, Claude, Mistral, DeepSeek and Kimi. */

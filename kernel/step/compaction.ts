@@ -1,5 +1,5 @@
-// One compaction. It first prunes old results. If that is not enough, a model summarises the older messages, and a
-// digest takes their place. As a last resort it cuts the largest messages.
+// One compaction. It first prunes old results. If that is not enough, a model summarises the older messages, and one
+// message, the digest, takes their place. As a last resort it cuts the largest messages.
 import { ContextCompacted, type ContextCompactedCause } from "../../proto/gen/qi/v1/events.ts";
 import { Message } from "../../proto/gen/qi/v1/gateway.ts";
 import type { ModelFault } from "../../proto/gen/qi/v1/types.ts";
@@ -12,7 +12,8 @@ import { askForNoteToSelf, NO_NOTE } from "./note-to-self.ts";
 import type { StepContext } from "./step-context.ts";
 import { summarise } from "./summarise.ts";
 
-// These are shares of the room for messages. Every compaction empties the provider's cache, so it has to free a lot.
+// These are shares of the room: the tokens that the context has for messages. Every compaction empties the provider's
+// cache, so it has to free a lot.
 const PRUNED_ENOUGH = 0.4;
 const WORTH_A_SUMMARY = 0.1;
 const TOLERABLE = 0.7;
@@ -38,7 +39,7 @@ export async function compact(
   const { fault, shouldRetry, text = "", usage, costUsd } = summary ?? { costUsd: 0 };
   if (shouldRetry) return { fault };
 
-  // A digest that was made for a larger window, or around a request that has since ended, can be made smaller.
+  // A digest that was made for a larger window, or around a prompt whose Run has since ended, can be made smaller.
   const [first] = transcript.entries;
   const hasFailedRequest = fault !== undefined && wasRequested;
   const hasLargeDigest = first?.isDigest && first.tokens > room * TOLERABLE && !hasFailedRequest;

@@ -53,7 +53,7 @@ const ALIASES: Record<string, Aliases> = {
   fetch: { names: ["webfetch", "web_fetch"], parameters: {} },
 };
 /** These only say why the call is made, in the tools that have aliases. */
-const REMARKS = ["description", "explanation", "justification", "instruction"];
+const EXPLANATIONS = ["description", "explanation", "justification", "instruction"];
 /** These ask grep for what it does anyway. */
 const GREP_DEFAULTS: Arguments = { "-n": true, output_mode: "content" };
 /** Matches a whole command that gives a patch to apply_patch, perhaps after a `cd` to a plainly named directory. */
@@ -94,7 +94,7 @@ function renameParameters(tool: string, given: Arguments): Arguments {
   const args = { ...given };
   const aliases = Object.hasOwn(ALIASES, tool) ? ALIASES[tool] : undefined;
   if (!aliases) return args;
-  for (const remark of REMARKS) delete args[remark];
+  for (const explanation of EXPLANATIONS) delete args[explanation];
   for (const [name, others] of Object.entries(aliases.parameters)) {
     for (const alias of others.filter((each) => each in args)) {
       args[name] ??= args[alias];
@@ -139,8 +139,8 @@ function findPatch({ command, directory }: Arguments): string | undefined {
   const start = directory ?? ".";
   if (typeof command !== "string" || typeof start !== "string" || start.includes("\n")) return undefined;
   const { patch, subdirectory } = PATCH_HEREDOC.exec(command)?.groups ?? {};
-  const steps = subdirectory?.startsWith("/") ? [subdirectory] : [start, subdirectory];
-  const prefix = steps.flatMap((step) => (step && step !== "." ? `${step.replace(/\/$/, "")}/` : [])).join("");
+  const parts = subdirectory?.startsWith("/") ? [subdirectory] : [start, subdirectory];
+  const prefix = parts.flatMap((part) => (part && part !== "." ? `${part.replace(/\/$/, "")}/` : [])).join("");
   return patch?.replace(RELATIVE_PATH_HEADER, (header) => header + prefix);
 }
 

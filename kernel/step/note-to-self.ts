@@ -9,7 +9,7 @@ import { isFault } from "./conversation.ts";
 import type { StepContext } from "./step-context.ts";
 
 const MAX_NOTE_TOKENS = 1000;
-/** The share of the room for messages that the note may take. */
+/** The note may take this share of the room: the tokens that the context has for messages. */
 const NOTE_SHARE = 0.05;
 
 export interface NoteToSelf extends Spending {

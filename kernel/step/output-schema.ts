@@ -32,6 +32,7 @@ export async function findMismatch(run: RunState | undefined, { text, calls, fin
 
 /** A regular expression in a schema can backtrack for a long time, which must not block the other Sessions. */
 async function askThread(request: SchemaRequest): Promise<string> {
+  // The build makes this file from kernel/schema-main.ts.
   const thread = new Worker(new URL("./schema.cjs", import.meta.url), { workerData: request });
   const [fault] = await once(thread, "message");
   return fault;

@@ -21,7 +21,10 @@ interface Summary extends Spending {
   shouldRetry: boolean;
 }
 
-/** Summarises the messages before `end`. `retries` is how often the core has already retried this model call. */
+/**
+ * Summarises the messages before `end`. `room` is the tokens that the context has for messages, and `retries` is how
+ * often the core has already retried this model call.
+ */
 export async function summarise(
   end: number,
   room: number,

@@ -55,7 +55,7 @@ export class InboxStore {
       .all(sinceMs);
   }
 
-  /** Without `sent`, the notice was held back. */
+  /** Without `sent`, the notice is dropped and never sent, as in quiet hours. */
   closeNotice(key: string, sent?: { atMs: number; problem: string }): void {
     const database = this.#database;
     database.transaction(() => {

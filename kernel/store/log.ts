@@ -35,7 +35,10 @@ export function* readRows(path: string): Generator<Row> {
   }
 }
 
-/** The events of one Session, or of one scope of memory. Each row's hash covers the row and the hash before it. */
+/**
+ * The events of one Session, or the memories of a Session, a project or the user. Each row's hash covers the row and
+ * the hash before it.
+ */
 export class EventLog {
   readonly #database: Database;
   readonly #after: Statement<[number], Buffer>;

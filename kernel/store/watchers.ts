@@ -11,7 +11,7 @@ const MIGRATIONS = [
 /** Past this, the oldest entries are deleted. Their Sessions stay. */
 const MAX_INBOX = 1000;
 
-/** The watchers and their inbox. No log has these, so this database cannot be rebuilt. */
+/** The watchers, and their occurrences for the inbox. No log has these, so this database cannot be rebuilt. */
 export class WatcherStore {
   readonly #database: Database;
 

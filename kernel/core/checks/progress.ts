@@ -38,7 +38,7 @@ export function addCheckResult(
   if (files !== "final") return { ...progress, [files]: result, findings };
   const known = outcome?.knownBaseline;
   const baseline = known ? { outcome: known, output: "", diff: "", snapshot: known.snapshot } : progress.baseline;
-  // The other two runs depend on the ignored files too, which may be why the check has run again.
+  // The original run and the proof depend on the ignored files too, which may be why the check has run again.
   return { final: result, baseline, findings };
 }
 

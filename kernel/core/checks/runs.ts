@@ -80,6 +80,7 @@ export function callForRun(run: RunState, { check, files, isFresh }: WantedRun):
     files === "original" && run.workspaceDiff?.ignoredStamp && !currentResult(run, check, "baseline")?.outcome?.passed;
   const wanted = {
     files,
+    // The executor may answer with a result that it already has for the same files.
     reuses: files !== "final" && isLikeBaseline && !isFresh && !mayBeMended,
     isContained: files !== "final" && !canActOutside(run),
     snapshot: snapshotFor(run, check, "final"),

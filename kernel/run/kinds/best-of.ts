@@ -1,5 +1,5 @@
-// A best-of-N is a scripted Run. Its first call makes the attempts, and names a second call that applies the winner's
-// changes. So those are journaled, undone and verified like any others.
+// In a best-of-N, the runtime proposes the calls. The first makes the attempts, and names a second that applies the
+// winner's changes. So those are journaled, undone and verified like any others.
 import { refusal } from "../../../proto/domain/problems/index.ts";
 import { asKind } from "../../../proto/domain/run-kinds.ts";
 import type { BestOf, DriveRequest } from "../../../proto/gen/qi/v1/kernel.ts";

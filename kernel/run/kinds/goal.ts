@@ -59,8 +59,8 @@ export function openGoalRun(
 }
 
 /**
- * An inferred check may have passed before any work was done. So if the user gave no check or assertion, they have to
- * accept the objective itself.
+ * A check that Qi inferred from the project's files may have passed before any work was done. So if the user gave no
+ * check or assertion, they have to accept the objective itself.
  */
 function firstAssertionsForUser({ prompt, options }: DriveRequest, { assertions }: GoalRequest): string[] {
   return assertions.length > 0 || options?.verify.length ? assertions : [prompt];
