@@ -29,8 +29,8 @@ function matchesApproval(words: Word[], rule: string): boolean {
 }
 
 /**
- * Returns why the rules forbid the line, or undefined if they do not. Text that is typed into a task may be in any
- * language, so with `isTaskInput` it need not parse, and its programs need not be known.
+ * Returns why the rules forbid the line, or undefined if they do not. Text that is typed into a background task may be
+ * in any language, so with `isTaskInput` it need not parse, and its programs need not be known.
  */
 export function findBan(rules: readonly string[], line: string, isTaskInput = false, depth = 0): string | undefined {
   if (rules.length === 0) return undefined;

@@ -40,6 +40,7 @@ export function issueLeases(
     ...toResources("artifacts", ["session"]),
     ...toResources("tool", ["*"]),
   ]);
+  // A hook is named by its command line, as a check is, so they share that kind of resource.
   if (hooks.length > 0) addLease("hooks", "hook", toResources("check", hooks));
   if (safe) return leases;
 

@@ -8,6 +8,7 @@ import type { DenialReason } from "./denial.ts";
 import { neededCapability } from "./lease.ts";
 
 export function checkCommandBans(call: PreparedCall, { denyCommands }: Policy): DenialReason | undefined {
+  // A call with this capability goes to a running background task, so its "command" is text to type into that task.
   const isTaskInput = call.capability === "background";
   for (const { kind, name } of call.resources) {
     if (kind !== "command" && kind !== "check") continue;

@@ -34,17 +34,17 @@ export function toolListsPermit(lists: readonly ToolList[], ...tools: string[]):
  */
 export function narrowForChild({ authority = Authority.create(), workspace, worktree }: NarrowRequest): Authority {
   const { mode, sandbox } = authority;
-  const withheld: LeaseCapability[] = ["delegate", "background", "deliver"];
-  if (!worktree) withheld.push("write");
+  const denied: LeaseCapability[] = ["delegate", "background", "deliver"];
+  if (!worktree) denied.push("write");
   // On the host, no sandbox keeps a command from writing.
-  if (!worktree && sandbox === "host") withheld.push("execute", "verify");
+  if (!worktree && sandbox === "host") denied.push("execute", "verify");
 
   const moveToWorktree = (resource: Resource): Resource => {
     const isWorkspace = resource.kind === "file" && resource.name === workspace;
     return worktree && isWorkspace ? { ...resource, name: worktree } : resource;
   };
   const leases = authority.leases
-    .filter(({ capability }) => !withheld.includes(capability))
+    .filter(({ capability }) => !denied.includes(capability))
     .filter(({ capability }) => modePermits(mode, capability) && safeModePermits(authority, capability))
     .map((lease) => ({ ...lease, resources: lease.resources.map(moveToWorktree) }));
   const policy = authority.policy && { ...authority.policy, forwardPorts: false };

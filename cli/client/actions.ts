@@ -16,6 +16,7 @@ export interface ActionView extends ActionProposed {
   result?: Result;
 }
 
+/** A call of an MCP server's tool, or of `codeact`, which runs the model's program, has no command line. */
 export function runsCommand({ prepared, tool }: ActionView): boolean {
   return ["execute", "verify", "hook"].includes(prepared?.capability ?? "") && !["mcp", "codeact"].includes(tool);
 }
@@ -102,7 +103,10 @@ function addAdvice(result: Result): Result {
   return problem ? { ...result, output: describeProblem({ message, problem }) } : result;
 }
 
-/** A check on the code as it was is expected to fail, and is drawn so that it does not look like the Run's failure. */
+/**
+ * A baseline or a proof runs a check on the product code without the Run's changes. It is expected to fail, and is
+ * drawn so that it does not look like the Run's failure.
+ */
 export function isOnOldCode({ files }: ActionView): boolean {
   return files === "baseline" || files === "proof";
 }

@@ -29,7 +29,7 @@ export async function deliver(
   const { workspace, launch } = setup;
   const settings = setup.resolve();
   const providers = await Providers.open(qi, settings, launch.environment);
-  // Only the kernel knows whether the last delivery pushed, so the tokens for that always go along.
+  // Only the kernel knows whether the last delivery pushed, so the forge's access tokens are always sent.
   const credentials = await buildScopeOutsideRun(
     qi,
     workspace,

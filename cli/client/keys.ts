@@ -50,7 +50,7 @@ export class ApiKeySupplier {
     const secrets = held.get(main)?.secrets ?? [];
     const ports = [...listOwnPorts(settings), ...[...held.values()].flatMap(({ providerPorts }) => providerPorts)];
     const rules = { ...settings, keyVariables: providers.keyVariables, keys: secrets };
-    // The keys are sealed for just those Runs that nobody watches.
+    // Only a Run that nobody watches sends notices, and those are just the Runs whose keys are sealed.
     const { handle, seal } = this.#holdOptions;
     const notify = seal ? settings.notify : undefined;
     const scrubbed = scrubEnvironment(this.#environment, rules, this.#qi.deployed);
@@ -69,7 +69,7 @@ export class ApiKeySupplier {
     };
   }
 
-  /** Sends the API key of a model that is chosen in mid-Run. The gateway holds it as HANDLE/SLOT. */
+  /** Sends the API key of a model that is chosen in mid-Run. Its handle is the Run's, followed by `/` and `slot`. */
   async add(settings: Settings, slot: string): Promise<{ model: ModelChoice; secrets: Fingerprint[] }> {
     const providers = await Providers.open(this.#qi, settings, this.#environment);
     const choice = await providers.chooseModel();
@@ -106,6 +106,7 @@ interface RunModels {
   main: ModelSelection;
   backups: ModelSelection[];
   summarizer?: ModelSelection;
+  /** Child Sessions use this model. */
   delegate?: ModelSelection;
 }
 
@@ -125,7 +126,7 @@ export function toRunOptions(settings: Settings): RunOptions {
   return RunOptions.create({ ...settings, backups: [], summarizer: undefined });
 }
 
-/** A local server's own window counts if it is smaller than the one that is set. */
+/** A local server's own context window counts if it is smaller than the one that is set. */
 function toModelChoice(selection: ModelSelection, held: HoldResponse | undefined): ModelChoice {
   const { provider, model, effort, priceEdgeTokens, prefersPatches } = selection;
   const windows = [selection.windowTokens, held?.windowTokens ?? 0].filter((tokens) => tokens > 0);

@@ -15,7 +15,7 @@ import { buildScopeOutsideRun } from "./executor-queries.ts";
 import { Providers } from "./provider.ts";
 import type { SessionSetup } from "./session-setup.ts";
 
-/** The capabilities that a catalog entry can be bound to. */
+/** The capabilities that a catalog entry can be bound to. The flag `--effect` names one, hence "effect" here. */
 export const MCP_EFFECTS = ["read", "execute", "network"] as const;
 /** A shorter API key is not searched for in a server's declaration, because it could match by chance. */
 const MIN_KEY_CHARS = 8;
@@ -23,6 +23,7 @@ const MIN_KEY_CHARS = 8;
 export interface DiscoveryOptions {
   /** Called with the URL at which the user has to log in. */
   onLogin(url: string): void;
+  /** The user logs in again, even if a token is stored. */
   login?: boolean;
   /** These values are used in addition to the environment's variables. */
   variables?: Record<string, string>;

@@ -1,5 +1,5 @@
 // Tries a model with four small requests, which have the shapes that providers most often refuse: a tool call, its
-// result, a note after a result, and an image in a result. Nothing of the user's project is sent.
+// result, a user message (a note) after a result, and an image in a result. Nothing of the user's project is sent.
 import { randomUUID } from "node:crypto";
 import {
   type ConverseRequest,
@@ -29,7 +29,7 @@ interface Trial {
   findLack(reply: Reply): string | undefined;
 }
 
-const SLOT = "trial";
+const HANDLE_SUFFIX = "trial";
 const MAX_QUOTED_CHARS = 120;
 const OPENING: Opening = Opening.create({
   system: "This is a test of a connection. Do as you are asked, in as few words as you can.",
@@ -60,8 +60,8 @@ export async function tryProvider(
   const handle = randomUUID();
   try {
     const keys = new ApiKeySupplier(qi, environment, { handle, seal: false }, released.signal);
-    const { model } = await keys.add(settings, SLOT);
-    const generate = Generate.create({ ...model, handle: `${handle}/${SLOT}` });
+    const { model } = await keys.add(settings, HANDLE_SUFFIX);
+    const generate = Generate.create({ ...model, handle: `${handle}/${HANDLE_SUFFIX}` });
     const findLack = ({ calls }: Reply): string | undefined => (calls.length > 0 ? undefined : "a tool call");
     const first = await runTrial(qi, generate, { name: "tool call", messages: [PROMPT], findLack });
     const results = [first.result];

@@ -136,7 +136,7 @@ export class SessionSetup {
     else this.#sessionLayers.push(resumedRunLayer(options));
   }
 
-  /** Returns a setup with other flags, which keeps all that the person has chosen so far. */
+  /** Returns a setup with other flags, which has read no file yet. It keeps the choices that were given to `add`. */
   withFlags(flags: RunFlags): SessionSetup {
     const setup = new SessionSetup({ ...this.launch, flags }, this.workspace);
     setup.#sessionLayers.unshift(...this.#sessionLayers.filter(({ source }) => source === SESSION_SOURCE));

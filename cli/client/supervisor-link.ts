@@ -21,7 +21,7 @@ const POLL_MS = 10;
 const REDIAL_MS = 50;
 /** This makes a minute or more. Polls are counted, so that time in which the machine slept is not. */
 const MAX_START_POLLS = 6000;
-/** How long a client waits for its own build to take over, if it can and if it cannot do without. */
+/** A client waits this long for its own build to replace the services. That is optional if any build will do for it. */
 const HANDOVER_WAIT_MS = { ifOptional: 1000, ifNeeded: 30_000 };
 
 /** A connection to the supervisor. */
@@ -160,7 +160,7 @@ export async function ensureServices(
  */
 function describeMissingSqlite(): string {
   const problem = `better-sqlite3 is not built for Node ${process.versions.node}.`;
-  // What Qi's own installer copies has no sources to build from.
+  // A copy that Qi's own installer made has no sources to build from.
   const isFromInstaller = existsSync(new URL("../../../../libexec/uninstall", import.meta.url));
   if (isFromInstaller) return `${problem} Install Qi again, from a clone on this machine: npm run install:user`;
   const root = quote(fileURLToPath(new URL("..", import.meta.url)));

@@ -24,7 +24,7 @@ export interface UndoOutcome {
   agedOut: number;
   /** It is set if the undo also changed the conversation. */
   rewound?: ContextRewound;
-  /** For a verified worktree that was applied, this says whether the same files arrived. */
+  /** After a worktree is applied, `verified` here says that the workspace has the very files that were verified. */
   ended?: RunEnded;
 }
 

@@ -1,5 +1,5 @@
-// Creates and hashes the temporary folders that trials and checks run in. The model may have written to them, so
-// symlinks are never followed.
+// Creates and hashes the temporary folders in which an evaluation's trials (the model's attempts) and their checks run.
+// The model may have written to them, so symlinks are never followed.
 import { execFileSync } from "node:child_process";
 import { existsSync, lstatSync, mkdtempSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { cp } from "node:fs/promises";

@@ -64,8 +64,8 @@ export async function cloneRepository(
 }
 
 /**
- * Returns the flags for the checkout. A pull request goes into the branch that is checked out, so that has the name of
- * `ref` if the repository has such a branch.
+ * Returns the flags for the checkout. A pull request targets the branch that is checked out, so that branch is named
+ * `ref` if the repository has one of that name.
  */
 async function chooseHeadToDeliverFrom(
   repo: string,
@@ -75,7 +75,8 @@ async function chooseHeadToDeliverFrom(
 ): Promise<string[]> {
   const listed = await runGit(["for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes/origin"], options);
   const branches = listed.toString().split("\n");
-  // So no task adds to someone else's branch, and one that Temporal has forgotten does not push again.
+  // This keeps a task from adding to someone else's branch, and from pushing again if it is submitted anew after
+  // Temporal's record of it has expired.
   if (branches.includes(branch))
     throw new Refusal(
       `${repo} already has the branch ${branch}, and a task pushes only a new one. Delete it, or give the task another branch.`,

@@ -36,7 +36,10 @@ export interface ReportedDelivery {
   omitted: string[];
 }
 
-/** One trial of an evaluation. Its `allow` is added to the scenario's own. */
+/**
+ * One trial of an evaluation: an attempt at a scenario, which is a prompt with its starting files and a check that
+ * scores the result. Its `allow` is added to the scenario's own.
+ */
 export interface TrialTask extends TaskLimits {
   id: string;
   name: string;

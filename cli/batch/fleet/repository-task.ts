@@ -123,7 +123,7 @@ export async function runRepositoryTask(
   }
 }
 
-/** A commit that was not pushed goes with the clone, so it is not reported. */
+/** A commit that was not pushed is deleted with the clone, so it is not reported. */
 function reportDelivery(delivery: Delivery | undefined): ReportedDelivery | null {
   return delivery?.pushedTo ? (deliveryJson(delivery) as ReportedDelivery) : null;
 }

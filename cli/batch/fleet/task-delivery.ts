@@ -1,4 +1,4 @@
-// Works out where a task delivers, from its own keys and the batch's flags.
+// Works out where a fleet task delivers, from its own fields in the task file and the flags of the whole batch.
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import type { RepositoryTask } from "./protocol.ts";

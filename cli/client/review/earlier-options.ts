@@ -1,4 +1,5 @@
-// A Session that is opened again takes the settings of its last Run. A review's were not the user's choice.
+// A Session that is opened again takes the settings of its last Run. Code reviews are skipped, since their read-only
+// settings were not the user's choice.
 import { asKind, isUserOperation } from "../../../proto/domain/run-kinds.ts";
 import type { SessionDetail } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { RunOptions } from "../../../proto/gen/qi/v1/types.ts";
@@ -13,13 +14,13 @@ export async function findOptionsBeforeReviews(
 ): Promise<RunOptions | undefined> {
   if (!summary || !isReview(lastRun)) return options;
   let found = options;
-  let counts = false;
+  let hasUsersOptions = false;
   for await (const { events } of readStoredEvents(qi, summary.id)) {
     for (const { body } of events) {
       if (body?.$case === "runStarted" || body?.$case === "runResumed")
-        counts = isUserOperation(body.value) ? Boolean(asKind(body.value, "command")) : !isReview(body.value);
+        hasUsersOptions = isUserOperation(body.value) ? Boolean(asKind(body.value, "command")) : !isReview(body.value);
       else if (body?.$case !== "runAmended") continue;
-      if (counts) found = body.value.options ?? found;
+      if (hasUsersOptions) found = body.value.options ?? found;
     }
   }
   return found;

@@ -1,4 +1,4 @@
-// Reads a review's answer, and holds the place of each finding against the workspace, since a model can invent one.
+// Reads a code review's answer, and checks that each finding's file and line exist, since a model can invent them.
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { relative, resolve } from "node:path";
 import { rethrowIfBug } from "../../../proto/sys/errors.ts";
@@ -32,7 +32,7 @@ export function readFindings(answer: string, workspace: string): Finding[] {
 }
 
 function locateFinding({ file, line, severity, title, explanation }: ClaimedFinding, workspace: string): Finding {
-  const found = listReadings(file, workspace)
+  const found = listPossiblePaths(file, workspace)
     .map((path) => ({ path, lines: countLines(path, workspace) }))
     .find(({ lines }) => lines !== undefined);
   const hasLine = line >= 1 && line <= (found?.lines ?? 0);
@@ -47,7 +47,7 @@ function locateFinding({ file, line, severity, title, explanation }: ClaimedFind
 }
 
 /** git's patches name files from the top of the repository, which may be any directory above the workspace. */
-function listReadings(file: string, workspace: string): string[] {
+function listPossiblePaths(file: string, workspace: string): string[] {
   const parts = workspace.split("/");
   return parts.map((_, up) => resolve(`${parts.slice(0, parts.length - up).join("/")}/`, file));
 }

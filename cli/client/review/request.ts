@@ -62,6 +62,7 @@ export function restrictToReview(settings: Settings): Settings {
     asks: Asks.create(),
     verify: [],
     policy: policy && { ...policy, reveal: [] },
+    // `codeact` would let the model write programs that call tools.
     extensions: Extensions.create({ ...extensions, servers: [], codeact: false }),
     worktree: false,
     commit: false,

@@ -1,4 +1,4 @@
-// Asks the user at an editor for approvals and answers.
+// Asks the user at an editor for approvals and answers, over the Agent Client Protocol (ACP).
 
 import type {
   AgentContext,

@@ -34,7 +34,7 @@ export async function offerToBindServer(
 ): Promise<void> {
   const { say, signal } = turn;
   const storedCatalog = await mcp.catalog(server);
-  const effect = defaultEffect(server);
+  const capability = defaultEffect(server);
   if (countInState(storedCatalog, "bound") > 0 && countInState(storedCatalog, "changed") === 0) return;
   const discovered = await mcp.discover(server, { onLogin, signal });
   const entries = discovered.entries.filter(({ state }) => state !== "bound");
@@ -42,8 +42,8 @@ export async function offerToBindServer(
   const title = `${server.name}: ${say("bindThese", entries.length)}`;
   const call = { toolCallId: `bind-${server.name}`, title, content: [codeBlock(entries.map(describeItem).join("\n"))] };
   const chosen = await requestPermission(turn, call, [
-    { optionId: "bind", kind: "allow_always", name: say("bindEffect", effect) },
+    { optionId: "bind", kind: "allow_always", name: say("bindEffect", capability) },
     { optionId: "leave", kind: "reject_once", name: say("notNow") },
   ]);
-  if (chosen === "bind") await mcp.bind(server, entries, effect);
+  if (chosen === "bind") await mcp.bind(server, entries, capability);
 }

@@ -1,4 +1,5 @@
-// A Session that an editor has open: it turns the editor's prompts into Runs, and sends back their updates.
+// A Session that an editor has open over the Agent Client Protocol (ACP). It turns the editor's prompts into Runs, and
+// sends back their updates.
 
 import type {
   ContentBlock,

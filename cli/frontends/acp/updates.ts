@@ -18,11 +18,11 @@ import { messageChunk, textBlock } from "./content.ts";
 import { loadDiffs, type ReadArtifact } from "./diffs.ts";
 import { toToolCall } from "./tool-calls.ts";
 
-const MAX_NOTICE_CHARS = 800;
+const MAX_ASIDE_CHARS = 800;
 const CHUNK_TYPES = { answer: "agent_message_chunk", thinking: "agent_thought_chunk" } as const;
 
 export interface TranslatorOptions {
-  /** A replay of history also sends the user's prompts, and leaves out notices. */
+  /** A replay of history also sends the user's prompts, and leaves out asides, which are Qi's own words to the user. */
   isReplay: boolean;
   language: Language;
   readArtifact: ReadArtifact;
@@ -40,7 +40,7 @@ export class UpdateTranslator {
   }
 
   stream({ kind, text }: Preview): SessionUpdate[] {
-    if (kind === "waiting") return [noticeChunk(text)];
+    if (kind === "waiting") return [asideChunk(text)];
     if (kind !== "answer" && kind !== "thinking") return [];
     this.#streamed[kind] += text;
     return [{ sessionUpdate: CHUNK_TYPES[kind], content: textBlock(text) }];
@@ -71,7 +71,7 @@ export class UpdateTranslator {
       case "todos":
         return [toPlanUpdate(entry.todos)];
       default:
-        return isReplay ? [] : drawAside(entry, language).map(({ text }) => noticeChunk(text));
+        return isReplay ? [] : drawAside(entry, language).map(({ text }) => asideChunk(text));
     }
   }
 
@@ -128,9 +128,9 @@ function drawEnding(ending: RunEnding, language: Language): SessionUpdate[] {
   return [messageChunk("agent", `\n\n${toCodeBlock(lines.join("\n"))}`)];
 }
 
-/** The protocol has no notice, and a provider's words must not be drawn as Markdown. */
-function noticeChunk(text: string): SessionUpdate {
-  return messageChunk("agent", `\n\n${toCodeBlock(oneLine(text, MAX_NOTICE_CHARS))}\n\n`);
+/** The protocol has no update for an aside, so it is sent as code: a provider's words must not be drawn as Markdown. */
+function asideChunk(text: string): SessionUpdate {
+  return messageChunk("agent", `\n\n${toCodeBlock(oneLine(text, MAX_ASIDE_CHARS))}\n\n`);
 }
 
 function toPlanUpdate(todos: readonly Todo[]): SessionUpdate {

@@ -41,8 +41,9 @@ function diffCommand(invocation: Invocation<DiffFlags>, session: string): Promis
 /** A patch applies only if it has the files' own bytes. A pipe may end at a terminal, so it gets no control characters. */
 function printPatch(diff: string, exactDiff: Uint8Array | undefined): void {
   const { stdout } = process;
-  const withoutLayout = diff.replace(/\r\n|\f/g, "");
-  const isExact = !stdout.isTTY && (plain(withoutLayout) === withoutLayout || fstatSync(stdout.fd).isFile());
+  const withoutCrlfOrFormFeed = diff.replace(/\r\n|\f/g, "");
+  const isExact =
+    !stdout.isTTY && (plain(withoutCrlfOrFormFeed) === withoutCrlfOrFormFeed || fstatSync(stdout.fd).isFile());
   stdout.write(isExact ? (exactDiff ?? diff) : plain(diff));
   if (isExact || stdout.isTTY) return;
   warn("Control characters were left out of this patch. For one that applies exactly, redirect it to a file.");

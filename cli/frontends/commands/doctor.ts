@@ -78,7 +78,7 @@ async function examine(given: Invocation<{ probe?: boolean }>): Promise<number> 
   if (connection) {
     await runServiceDiagnostics(findings, connection, workspace, settings, environment);
     const hasSandbox = findings.some(({ name, ok }) => name === "sandbox" && ok);
-    // No Mac has run Qi's tests, so there the probes are the only evidence.
+    // No Mac has run Qi's tests, so there only the probes show that the sandbox allows and forbids what it must.
     const isUntested = platform.localSandbox === "seatbelt" && settings.sandbox === "local";
     if (hasSandbox && (flags.probe || isUntested))
       await runProbes(findings, connection, workspace, settings, environment);
@@ -121,7 +121,7 @@ async function runServiceDiagnostics(
       ? "host: none, so commands have all your rights"
       : `${settings.sandbox}: a command ran in it`;
   });
-  // The "view" is what commands can see inside the sandbox. It needs all earlier checks to pass, except git's.
+  // The "view" is what commands can see inside the sandbox. It needs all earlier diagnostics to pass, except git's.
   if (showsView(settings.sandbox) && findings.every(({ name, ok }) => ok || name === "git"))
     await runDiagnostic(findings, "view", async () => {
       const providers = await Providers.open(qi, settings, environment);

@@ -53,10 +53,10 @@ function errorsCommand(invocation: Invocation<ErrorsFlags>): Promise<undefined> 
     }
     const rows = [...counts.values()].sort((a, b) => b.count - a.count);
     if (invocation.flags.json) return print(json(rows));
-    const scope = `the latest ${count(sessions.length, "Session")}`;
-    if (rows.length === 0) return print(`No call failed or was denied in ${scope}.`);
+    const whichSessions = `the latest ${count(sessions.length, "Session")}`;
+    if (rows.length === 0) return print(`No call failed or was denied in ${whichSessions}.`);
     print(formatTable([["COUNT", "TOOL", "OUTCOME", "CODE", "MODEL", "LAST IN"], ...rows.map(toCells)]));
-    return print(`\nThese are from ${scope}. To see a call: qi log SESSION`);
+    return print(`\nThese are from ${whichSessions}. To see a call: qi log SESSION`);
   });
 }
 

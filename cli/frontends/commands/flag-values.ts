@@ -17,7 +17,7 @@ import { parseHours } from "../../settings/hours.ts";
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const DAY_MS = 86_400_000;
 
-/** Accepts a bare number too: `2` is read as `r2`. */
+/** A Session's Runs are named `r1`, `r2` and so on. A bare number is accepted too: `2` is read as `r2`. */
 export function parseRunName(value: string): string {
   return parseText(value)
     .toLowerCase()

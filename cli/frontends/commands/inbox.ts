@@ -52,10 +52,10 @@ function drawSection(heading: string, entries: readonly InboxEntry[]): Line[] {
 
 function drawEntry(entry: InboxEntry): Line[] {
   const { session, title, workspace, timeMs, text, pullRequest, next, tone, phrases } = toInboxRow(entry);
-  const standing = phrases.map((phrase) => sayInEnglish(...phrase));
+  const statusTexts = phrases.map((phrase) => sayInEnglish(...phrase));
   const lines: Line[] = [
     { tone: "normal", text: "" },
-    { tone, text: `  ${oneLine([title || "(no title)", ...standing].join(" · "), MAX_TEXT_CHARS)}` },
+    { tone, text: `  ${oneLine([title || "(no title)", ...statusTexts].join(" · "), MAX_TEXT_CHARS)}` },
     {
       tone: "quiet",
       text: `  ${oneLine([session, formatTime(timeMs), workspace].filter(Boolean).join(" · "), MAX_TEXT_CHARS)}`,

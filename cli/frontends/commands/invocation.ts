@@ -38,7 +38,7 @@ export async function withConnection<T>(
   return closeAfter(await Connection.connect(home, environment), use);
 }
 
-/** For a command that only lists, follows or stops Runs, which it can also do on the busy services of another build. */
+/** This is for a command that only lists, follows or stops Runs, and so can use another build's busy services. */
 export async function withAnyBuild<T>(
   { home, environment }: Invocation,
   use: (qi: Connection) => Promise<T>,
@@ -68,7 +68,7 @@ export async function withStopSignals(work: (cancel: AbortSignal) => Promise<num
     return await work(cancel.signal);
   } catch (error) {
     if (!cancel.signal.aborted) throw error;
-    // A failure that a service has named, such as a stop that it cannot record yet, is still worth knowing of.
+    // A problem that a service reports, such as a full disk that delays the cancel, is still worth knowing of.
     if (problemOf(error)) warn(describeError(error));
     return EXIT.cancelled;
   } finally {

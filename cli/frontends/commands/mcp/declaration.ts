@@ -23,6 +23,7 @@ export interface DeclarationFlags {
   clientId?: string;
   clientSecret?: string;
   privateKey?: string;
+  /** The OAuth client logs in with its own credentials, and no person takes part. */
   machine?: boolean;
   callbackPort?: number;
 }

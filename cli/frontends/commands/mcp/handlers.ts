@@ -1,5 +1,6 @@
 // The handlers of `qi mcp`. A server's catalog lists its tools, prompts and resources. Each item is "quarantined"
 // (hidden from the model) until the user approves ("binds") it, and is "changed" if its definition has changed since.
+// An item's "effect" here is the capability that calling it needs.
 
 import { existsSync, rmSync } from "node:fs";
 import { join, relative } from "node:path";
