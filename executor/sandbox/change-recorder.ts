@@ -7,7 +7,10 @@ import type { Confinement } from "./landlock/confinement.ts";
 import type { SharedDirectory } from "./shared-dependencies.ts";
 
 export interface ChangeRecorder {
-  /** Registers a sandbox that can write to the workspace, or that needs a supervisor, before it starts. */
+  /**
+   * Registers a sandbox that can write to the workspace, or that uses Landlock, before it starts. A Landlock sandbox
+   * needs a supervisor, which answers the syscalls that its seccomp filter stops.
+   */
   attach(scope: Scope, kind: SandboxKind, purpose: SandboxPurpose): Promise<RecorderAttachment>;
   /**
    * Copies dependency directories into the scope's worktree, which until then shared them with the user's workspace.
@@ -20,8 +23,8 @@ export interface ChangeRecorder {
 }
 
 /**
- * A task outlives its Run, and a server runs between the Run's effects. Other commands run only during an effect. An
- * `unrecorded` sandbox is attached only for its supervisor.
+ * A task outlives its Run, and a `server`, which is an isolated sandbox such as an MCP server's, may run between the
+ * Run's effects. Other commands run only during an effect. An `unrecorded` sandbox is attached only for its supervisor.
  */
 export type SandboxPurpose = "commands" | "server" | "task" | "unrecorded";
 
@@ -29,7 +32,10 @@ export type SandboxPurpose = "commands" | "server" | "task" | "unrecorded";
 export interface RecorderAttachment {
   /** bubblewrap has to be started through this. It is absent where changes are found by scanning. */
   spawner?: ProcessSpawner;
-  /** Prepares a Landlock sandbox's supervisor. Returns the channel for its launcher, which the caller closes. */
+  /**
+   * Prepares a Landlock sandbox's supervisor. Returns the channel for the sandbox's first process. The caller closes
+   * it.
+   */
   supervise(confinement: Confinement): Promise<number>;
   /** Call this after every process in the sandbox has exited. */
   release(): Promise<void>;

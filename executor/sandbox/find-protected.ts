@@ -18,7 +18,7 @@ import type { View } from "./view/view.ts";
 export interface ShownPaths {
   /** The project's repository, if its root is above the workspace. */
   outerRepository: Repository | undefined;
-  /** The system and toolchain directories. Only the local sandbox has them. */
+  /** The system and toolchain directories. A container has its own instead. */
   view: View | undefined;
   isShown(path: string): boolean;
 }

@@ -1,4 +1,5 @@
-// A layout lists what a sandbox shows, hides and makes read-only. Each backend only translates it.
+// A layout lists what a sandbox shows, hides and makes read-only. Each backend only translates it. A protected
+// path is one that is hidden or read-only inside what is shown, such as .env or .git/hooks.
 import { isWithin } from "../../proto/sys/paths.ts";
 import { rebasePath, tryLstat } from "../files/path-info.ts";
 import type { PathMask } from "./masks.ts";
@@ -16,14 +17,17 @@ export interface Mount {
 
 export interface LayoutOptions {
   writable: boolean;
-  /** The layout is for the local sandbox, which also shows system and toolchain directories. A container does not. */
+  /**
+   * The layout is for bubblewrap, Landlock or macOS, which also show the machine's system and toolchain directories. A
+   * container does not.
+   */
   local: boolean;
   /** Keeps git's history readable even if it holds a file that the policy denies. The caller must filter the output. */
   history?: boolean;
 }
 
 export interface Layout {
-  /** The system and toolchain directories that are shown. Only the local sandbox has them. */
+  /** The system and toolchain directories that are shown. A container has its own instead. */
   view?: View;
   /** The workspace, and the other directories and sockets that the Run was granted. */
   trees: Mount[];

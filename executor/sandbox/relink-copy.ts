@@ -1,6 +1,6 @@
 // Some files name the workspace by its absolute path: a virtualenv's scripts and editable installs, the launchers in
-// node_modules/.bin, CMake's build files, and symlinks. Where commands see a copy at a path of its own, those would lead back to the user's
-// files, and a check would test the wrong code. This makes them lead into the copy.
+// node_modules/.bin, CMake's build files, and symlinks. Where commands see a copy at a path of its own, those would
+// lead back to the user's files, and a check would test the wrong code. This makes them lead into the copy.
 
 import { chmod, lstat, readdir, readFile, readlink, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { basename, dirname, join, normalize } from "node:path";
@@ -93,13 +93,18 @@ async function planForText(path: string, copy: string, originalPaths: RegExp): P
   return { path, apply };
 }
 
-/** Matches /srv/app in /srv/app/src, and neither in /srv/app2 nor in /old/srv/app. A path lies between `before` and `after`. */
+/**
+ * Matches /srv/app in /srv/app/src, and neither in /srv/app2 nor in /old/srv/app. A path lies between `before` and
+ * `after`.
+ */
 function matchWholePaths(paths: readonly string[], before: RegExp, after: RegExp): RegExp {
   const escaped = paths.map((path) => encodePath(path).replace(/[^\w/]/g, "\\$&"));
   return new RegExp(`(?<=${before.source})(?:${escaped.join("|")})(?=${after.source})`, "g");
 }
 
-/** A Python whose path is too long for a `#!` line, or has a space, is started by lines that sh runs and it skips. */
+/**
+ * A Python whose path is too long for a `#!` line, or has a space, is started by lines that sh runs and Python skips.
+ */
 function repairShebang(script: string, copy: string): string {
   const [line = ""] = script.split("\n", 1);
   const isUsable = line.length <= MAX_SHEBANG_BYTES && !/[ \t]/.test(copy);

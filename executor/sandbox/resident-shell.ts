@@ -18,7 +18,10 @@ export interface Command {
   onOutput(chunk: Buffer): void;
 }
 
-/** `survivors` are the names of the processes that the command left running, and that were killed. */
+/**
+ * `survivors` are the names of the processes that the command left running, and that were killed. `sandboxLost` means
+ * that the shell itself exited, and `unconfirmed` that the command was killed but is not known to have stopped.
+ */
 export type CommandEnding = { survivors: string[] } & (
   | { how: "exited"; exitCode: number }
   | { how: "timedOut" | "cancelled" | "sandboxLost" | "unconfirmed" }
@@ -87,7 +90,9 @@ export class ResidentShell {
   diagnostics = "";
   alive = true;
   readonly shell: SandboxShell;
-  /** The script that precedes each command line. It restarts the proxy relay if needed, and starts the stop listener. */
+  /**
+   * The script that precedes each command line. It restarts the proxy relay if needed, and starts the stop listener.
+   */
   readonly #commandPrefix: string;
   readonly #gone: Promise<void>;
 

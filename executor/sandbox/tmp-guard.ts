@@ -1,5 +1,6 @@
 // Keeps commands from filling the disk through their /tmp, which lies in Qi's home beside the logs. A quota or a sized
-// mount would need privileges, so this polls the free space, which is cheap, and measures a /tmp only when space is low.
+// mount would need privileges, so this polls the free space, which is cheap, and measures a /tmp only when space is
+// low.
 import { statfsSync } from "node:fs";
 import { execa } from "execa";
 import { logIfBug } from "../base/bugs.ts";
@@ -77,7 +78,7 @@ class TmpGuard {
     this.#timer = setTimeout(() => this.#poll(), MIN_POLL_MS);
   }
 
-  /** Checks run one after another. This never rejects. */
+  /** Concurrent calls run one after another. This never rejects. */
   check(): Promise<void> {
     this.#lastCheck = this.#lastCheck.then(() => this.#stopIfTooLarge()).catch(logIfBug);
     return this.#lastCheck;

@@ -1,5 +1,6 @@
-// Guards the protected paths that cannot be mounted read-only, because they are missing or are symlinks. Changes to
-// them are reverted when a command ends, or at the next start if the executor crashed first.
+// Guards the paths that commands may not change, such as .git/hooks, where they cannot be mounted read-only because
+// they are missing or are symlinks. Changes to them are reverted when a command ends, or at the next start if the
+// executor crashed first.
 
 import { randomBytes } from "node:crypto";
 import {

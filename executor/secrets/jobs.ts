@@ -8,6 +8,7 @@ import { vendorTokensIn } from "./vendor-tokens.ts";
 interface Search {
   text: string;
   apiKeys: readonly Fingerprint[];
+  /** The fingerprints of values from withheld files and variables, which may be secrets. */
   candidateLists: (readonly Fingerprint[])[];
 }
 

@@ -1,7 +1,7 @@
-// Decides which secrets are masked in a tool call's result, in addition to the providers' API keys. A value is a
-// candidate if it appears in a file or environment variable that is withheld from the Run, or if it matches a vendor's
-// token format. A candidate is masked unless it also appears in the project's source, or in a file that the user has
-// revealed. The kernel later unmasks the values that the user or the model wrote themselves.
+// Decides which secrets are masked in a tool call's result, in addition to the providers' API keys (`scope.secrets`). A
+// value is a candidate if it appears in a file or environment variable that is withheld from the Run, or if it matches
+// a vendor's token format. A candidate is masked unless it also appears in the project's source, or in a file that the
+// user has revealed. The kernel later unmasks the values that the user or the model wrote themselves.
 
 import { createHash } from "node:crypto";
 import { findSecretValuesInSensitiveText } from "../../proto/domain/credentials.ts";

@@ -1,9 +1,9 @@
-// Picks the config files to search for secrets: those of tools such as npm, git-ignored ones, and those outside the
+// Picks the config files to search for secrets: those of tools such as npm, untracked ones, and those outside the
 // project. It caches each subtree, so a later search only visits what has changed.
 import { MAX_IGNORED_FILES } from "../base/limits.ts";
 import { type DirectoryFindings, type Subtree, settingsIn } from "../files/protected-paths.ts";
 
-/** Matches tools' config files in a project. They are searched for secrets whether or not git ignores them. */
+/** Matches tools' config files in a project. They are searched for secrets whether or not git tracks them. */
 const TOOL_SETTINGS =
   /^(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pip\.conf|auth\.(json|toml)|token\.json|gradle\.properties|settings\.xml|nuget\.config|\.gitmodules)$/i;
 
@@ -18,7 +18,7 @@ export function isToolSettings(path: string): boolean {
   return TOOL_SETTINGS.test(path.slice(path.lastIndexOf("/") + 1));
 }
 
-/** Each Run has one of these. A file is "private" if it is git-ignored or outside the project. */
+/** Each segment of a Run has one of these. A file is "private" if it is untracked or outside the project. */
 export class SettingsFiles {
   readonly #privateFiles = new WeakMap<DirectoryFindings, string[]>();
   readonly #holdsPrivateFiles = new WeakMap<Subtree, boolean>();

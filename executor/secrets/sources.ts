@@ -38,7 +38,7 @@ interface SecretFile {
 const histories = new Map<string, { tips: string[]; values: string[] }>();
 const MAX_HISTORIES = 32;
 
-/** Each Run has one of these. A value stays in `values` even after it is removed from its file. */
+/** Each segment of a Run has one of these. A value stays in `values` even after it is removed from its file. */
 export class SecretSources {
   readonly values: Set<string> = new Set();
   /** The roots of the repositories that were searched besides the project's own, such as its submodules. */

@@ -21,15 +21,17 @@ import { isToolSettings } from "./settings-files.ts";
 
 const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];
 
-/** Only content from before the Run counts. Otherwise, copying a secret into a tracked file would unmask it. */
+/**
+ * Only content from before the Run's segment counts. Otherwise, copying a secret into a tracked file would unmask it.
+ */
 export class TrackedFiles {
   readonly #home: string;
   readonly #startMs = Date.now();
-  /** The path of a copy of git's index from before the Run. It is used to search files that the Run has changed. */
+  /** The path of a copy of git's index from before the segment. It is used to search files changed since. */
   readonly #index: string | undefined;
   readonly #verdicts = new Map<string, boolean>();
 
-  /** Construct it before the Run's first call. */
+  /** Construct it before the segment's first call. */
   constructor(home: string, scope: Scope) {
     this.#home = home;
     const repository = findProjectRepository(home, scope);

@@ -68,7 +68,10 @@ function pathOf(node: SyntaxNode, text: string): string {
   return names.join(" in ");
 }
 
-/** Returns the kind and the name of the item that starts here, without what an honest change may alter. */
+/**
+ * Returns the kind and the name of the item that starts here, without its visibility, modifiers and parameters, which a
+ * change to product code may alter.
+ */
 function headingOf(text: string, from: number): string {
   const code = text.slice(from, from + 2000).replace(/^(?:\s|#\[.*\]|\/\/.*)*/, "");
   if (/^(impl|use)\b/.test(code)) return /^[^{;\n]*/.exec(code)?.[0] ?? "";

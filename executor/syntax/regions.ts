@@ -13,7 +13,7 @@ export interface Region {
 
 export type RegionFinder = (text: string) => Region[];
 
-/** Returns `product` with its regions replaced by those of `own`. */
+/** Combines two versions of one file: the product code comes from `product`, and the regions from `own`. */
 export function replaceRegions(product: string, own: string, find: RegionFinder): string {
   const wanted = new Map<string, Region[]>();
   for (const region of find(own)) wanted.set(region.key, [...(wanted.get(region.key) ?? []), region]);

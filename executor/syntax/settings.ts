@@ -1,4 +1,5 @@
-// Reads and writes a manifest as data. Its layout and comments are lost, which is harmless in a throwaway view.
+// Reads and writes a package manifest, such as package.json, as data. Its layout and comments are lost, which is
+// harmless in a throwaway view.
 import { type ParseError, parse as parseJson } from "jsonc-parser";
 import { parse as parseToml, stringify as stringifyToml, TomlError } from "smol-toml";
 

@@ -17,9 +17,9 @@ const GIT = [
   ...["core.fsmonitor=false", "core.hooksPath=/dev/null", "core.quotePath=false"].flatMap((each) => ["-c", each]),
 ];
 /**
- * This shell code overrides each filter but the user's own, since git has no flag for that. Git LFS gets its usual
- * commands, without the extensions that a repository could add, and all else is emptied. With no protocol allowed, a
- * partial clone cannot fetch what it lacks.
+ * This shell code overrides each clean or smudge filter but the user's own, since git has no flag for that. Git LFS
+ * gets its usual commands, without the extensions that a repository could add, and all else is emptied. With no
+ * protocol allowed, a partial clone cannot fetch what it lacks.
  */
 const WITHOUT_FILTERS = `export GIT_ALLOW_PROTOCOL=; set -f; IFS='
 '; n=\${GIT_CONFIG_COUNT:-0}
@@ -32,7 +32,7 @@ done`;
 const NOT_INTO_SUBMODULES = "--ignore-submodules=dirty";
 const NO_EXTERNAL_PROGRAMS = ["--no-ext-diff", "--no-textconv", "--submodule=short", NOT_INTO_SUBMODULES];
 const NAMES_ONLY = ["--name-only", "--no-renames", "--no-relative", "-z", "--format="];
-/** The limit on the size of the list of file names, which is the same as for a project's manifest. */
+/** The limit on the size of the list of file names, which is the same as for a package.json. */
 const MAX_NAME_LIST_BYTES: number = MAX_SMALL_FILE_BYTES;
 /** A sentinel that is printed after the list of file names only if git succeeds. */
 const SUCCESS_SENTINEL = "whole";

@@ -1,6 +1,6 @@
-// git cannot change a file that the sandbox hides or protects, or that lies outside a subdirectory workspace. It does not
-// stop at such a file, but leaves a checkout, a merge or a stash half done. So a command in which git came across one is
-// taken back as a whole.
+// git cannot change a file that the sandbox hides or protects, or that lies outside a subdirectory workspace. It does
+// not stop at such a file, but leaves a checkout, a merge or a stash half done. So a command in which git came across
+// one is taken back as a whole.
 import { relative } from "node:path";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
@@ -30,7 +30,7 @@ export async function takeBackHalfDoneGit(result: Result, layout: Layout, contex
   // Without the write barrier no attempt is seen, and the user's changes cannot be told from the command's. A command
   // whose outcome is unknown may still be running. In both cases the model only gets a warning.
   if (refused.length === 0 || result.outcome === "indeterminate") {
-    return GIT_COULD_NOT_WRITE.test(result.output) ? addRemark(result, MAY_BE_HALF_DONE) : result;
+    return GIT_COULD_NOT_WRITE.test(result.output) ? addNote(result, MAY_BE_HALF_DONE) : result;
   }
 
   const names = listSome(refused.map((path) => relative(scope.origin, path)));
@@ -38,9 +38,9 @@ export async function takeBackHalfDoneGit(result: Result, layout: Layout, contex
     ? "Leave that out, as with `-- . ':!NAME'`, or ask to run git outside the sandbox"
     : "Keep git to the workspace, as with `git stash push -- .`, or ask the user to start Qi at the repository's top";
   const problem = `git may not change ${names} here, so its work was only half done`;
-  const remark = `[sandbox: ${problem}. ${await takeBack(context)}. ${advice}]`;
+  const note = `[sandbox: ${problem}. ${await takeBack(context)}. ${advice}]`;
   const failure = result.outcome === "cancelled" ? {} : ({ outcome: "failed", code: TAKEN_BACK_CODE } as const);
-  return { ...addRemark(result, remark), ...failure, blocked: true, touched: [] };
+  return { ...addNote(result, note), ...failure, blocked: true, touched: [] };
 }
 
 /** Returns a sentence that says how that went. */
@@ -55,8 +55,8 @@ async function takeBack({ scope, changes }: ToolContext): Promise<string> {
   }
 }
 
-function addRemark(result: Result, remark: string): Result {
-  return { ...result, output: [result.output, remark].filter(Boolean).join("\n") };
+function addNote(result: Result, note: string): Result {
+  return { ...result, output: [result.output, note].filter(Boolean).join("\n") };
 }
 
 function listSome(names: readonly string[]): string {

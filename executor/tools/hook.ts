@@ -35,7 +35,7 @@ interface HookResult {
   target?: FileTarget;
 }
 
-/** These tools take a name that looks the same for one that does not exist, so a hook has to judge that name. */
+/** If a path does not exist, these tools read one whose name looks the same, so a hook has to judge that one. */
 const READING_TOOLS = ["read", "grep", "find"];
 
 const HookArguments = z.strictObject({
@@ -60,7 +60,7 @@ export const hook: Tool = defineTool({
   }),
 });
 
-/** A hook that is not a guard goes on after a failure, so that a formatter still sees a patch's other files. */
+/** Only a `before` hook stops at a failure. The others go on, so that a formatter still sees a patch's other files. */
 async function runHook(args: HookArguments, context: ToolContext): Promise<Result> {
   const { command, timeoutMs } = args;
   const event: HookEvent = JSON.parse(context.subject);
@@ -140,7 +140,9 @@ function findTarget(event: HookEvent, patterns: string[], scope: Scope): FileTar
     : targets.find(({ real }) => createPathTest(patterns, scope.workspace, "forbid")(real));
 }
 
-/** The last run that did not complete gives the outcome. Outputs that are equal, as a type checker's are, count once. */
+/**
+ * The last run that did not complete gives the outcome. Outputs that are equal, as a type checker's are, count once.
+ */
 function mergeResults(runs: readonly HookResult[]): Result {
   if (runs.length <= 1) return runs[0]?.result ?? completedResult("");
   const failures = runs.filter(({ result }) => result.outcome !== "completed");

@@ -1,4 +1,4 @@
-// Plays a patch's sections, in order, on copies of its files in memory. Each section has the checks of the tool that it
+// Plays a patch's sections, in order, on copies of its files in memory. Each section is validated like the tool that it
 // stands for: `write`, `edit`, `move` or `remove`.
 import { dirname } from "node:path";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
@@ -23,7 +23,9 @@ export interface ResolvedSection {
   destination?: FileTarget;
 }
 
-/** One path, as it is on disk and as the sections so far would leave it. Content is undefined where there is no file. */
+/**
+ * One path, as it is on disk and as the sections so far would leave it. Content is undefined where there is no file.
+ */
 export interface Draft {
   target: FileTarget;
   /** The path is a symbolic link, which a patch can only delete. Its content counts as empty. */
@@ -32,7 +34,7 @@ export interface Draft {
   after?: Buffer;
   /** The path whose file was moved here. */
   source?: Draft;
-  /** Where its hunks went, if it has any. */
+  /** The lines at which its hunks were applied, as text for the model, if it has any. */
   where?: string;
 }
 

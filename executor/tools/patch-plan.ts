@@ -69,7 +69,7 @@ async function planParts(drafts: readonly Draft[], context: ToolContext): Promis
   return parts;
 }
 
-/** A rename keeps the file's mode, owner and hard links. The write that follows it reports both. */
+/** A rename keeps the file's mode, owner and hard links. The write that follows reports the rename and any edit. */
 function planRename({ target: from }: Draft, { target: to }: Draft, context: ToolContext): Part {
   const plan = planMoveOrRemoval(from, to, completedResult(""), context, () => moveEntry(from.real, to.real));
   return { ...plan, shown: from.shown, takeBack: async (): Promise<void> => moveEntry(to.real, from.real) };

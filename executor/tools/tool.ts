@@ -73,7 +73,7 @@ export interface ToolContext extends CommandContext {
   subject: string;
   /** The hash of what the Session last read or wrote at each path. */
   seen: ReadonlyMap<string, string>;
-  /** The hashes of the nested instruction files that the model has been told. */
+  /** The hashes of the instruction files in subdirectories, such as an AGENTS.md, that the model has been given. */
   toldInstructions: readonly string[];
   /** It is set for a step of a delivery. */
   delivery?: DeliveryFacts;

@@ -22,9 +22,9 @@ import { refuseForeignWorkspace } from "./workspace-owner.ts";
 
 const GIT_IDENTITY = "/run/qi/gitconfig";
 /**
- * This is a tmpfs, so that the engine's own kernel enforces its mode. An engine in a virtual machine gets the host's
- * directories from a file server, which may ignore a mode, or be stopped by it. It is read-only, or its owner could
- * change the mode.
+ * `pinMounts` mounts below this directory, which no command may enter. It is a tmpfs, so that the engine's own kernel
+ * enforces its mode. An engine in a virtual machine gets the host's directories from a file server, which may ignore a
+ * mode, or be stopped by it. It is read-only, or its owner could change the mode.
  */
 const INACCESSIBLE_DIRECTORY = "/run/qi/locked";
 const INACCESSIBLE_OPTIONS = "ro,mode=000";
@@ -158,10 +158,10 @@ function containerOptions(
 function pinMounts({ layout }: SandboxSpec): Mount[] {
   const mounts = layout.pins.flatMap(({ source, target }) => {
     const tree = required(treeOf(layout.trees, target), "a pin's tree");
-    const view = join(INACCESSIBLE_DIRECTORY, `${layout.trees.indexOf(tree)}`);
+    const treeTarget = join(INACCESSIBLE_DIRECTORY, `${layout.trees.indexOf(tree)}`);
     return [
-      { source: tree.source, target: view, writable: false },
-      { source, target: rebasePath(target, tree.target, view), writable: false },
+      { source: tree.source, target: treeTarget, writable: false },
+      { source, target: rebasePath(target, tree.target, treeTarget), writable: false },
     ];
   });
   return sortByDepth(mounts);

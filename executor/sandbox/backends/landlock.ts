@@ -69,7 +69,7 @@ function describeConfinement(spec: SandboxSpec): Confinement {
     sockets: layout.trees.filter(({ source }) => tryLstat(source)?.isSocket()).map(({ source }) => source),
     hasNetwork: network,
     ports: typeof proxy === "number" ? [proxy, ...listLoopbackPorts(policy.hosts?.names ?? [])] : [],
-    // A Session's commands and tasks have the same one.
+    // A Session's commands and tasks have the same `tmp`, so they form one group.
     group: tmp,
   };
 }
@@ -97,7 +97,9 @@ function buildRuleset(spec: SandboxSpec, { readable, writable, masks }: Confinem
   return ruleset;
 }
 
-/** Java does not read TMPDIR. It says on stderr that it has read this variable, so only a machine with Java gets it. */
+/**
+ * Java does not read TMPDIR. It says on stderr that it has read JAVA_TOOL_OPTIONS, so only a machine with Java gets it.
+ */
 function pointJavaAt(tmp: string, { environment, workspace }: SandboxSpec): Record<string, string> {
   if (!environment.JAVA_HOME && !findProgram("java", environment.PATH, workspace)) return {};
   return { JAVA_TOOL_OPTIONS: `-Djava.io.tmpdir="${tmp}" ${environment.JAVA_TOOL_OPTIONS ?? ""}`.trim() };

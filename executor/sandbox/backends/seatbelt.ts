@@ -1,5 +1,5 @@
-// The local sandbox on macOS: the host backend's shell, run under a sandbox-exec profile. There are no bind mounts, so
-// hidden files are denied instead of covered, and a copy of the workspace is used at its real path.
+// Seatbelt is the sandbox on macOS: the host backend's shell, run under a sandbox-exec profile. There are no bind
+// mounts, so hidden files are denied instead of covered, and a copy of the workspace is used at its real path.
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,4 +1,5 @@
-// What Seatbelt and Landlock have in common. Neither can mount, so variables point programs at the private directories.
+// What Seatbelt (macOS's sandbox) and Landlock have in common. Neither can mount, so variables point programs at the
+// private directories.
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { sha256 } from "../../../proto/sys/hash.ts";
@@ -46,14 +47,17 @@ export function withSource({ trees }: Layout, target: string): string[] {
 }
 
 /**
- * Returns the user's own workspace if the sandbox works on a copy. That has to be closed, even where a directory above
+ * Returns the user's own workspace if the sandbox works on a copy. That has to be denied, even where a directory above
  * it is shown, or an absolute path in the project would have a check test the wrong code.
  */
 export function listReplacedWorkspace({ files, workspace }: SandboxSpec): string[] {
   return files === workspace ? [] : [workspace];
 }
 
-/** A long path is reached through a link. That of a Session's own directory stays as long as the services' sockets. */
+/**
+ * A long path is reached through a link beside the services' sockets. The link goes with the sandbox only if `tmp`
+ * does, so the link to a Session's /tmp stays as long as those sockets.
+ */
 function shortenTmp({ home, tmp, scratch }: SandboxSpec, gone: Promise<unknown>): string {
   if (Buffer.byteLength(tmp) <= MAX_TMP_BYTES) return tmp;
   const link = join(socketDirectory(home), `${sha256(tmp).slice(0, 12)}.tmp`);

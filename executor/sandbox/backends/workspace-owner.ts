@@ -1,4 +1,4 @@
-// Root has no capabilities in a sandbox, so a workspace's modes bind it like any other user. That
+// Root has no Linux capabilities in a sandbox, so a workspace's file modes bind it like any other user. That
 // matters where Qi runs as root on another user's files, as in many CI containers and bind mounts.
 
 import { constants } from "node:fs";

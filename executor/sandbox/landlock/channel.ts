@@ -1,4 +1,5 @@
-// Passes the seccomp listener from the launcher to the supervisor, over a pair of sockets.
+// Passes the seccomp listener over a pair of sockets, from the launcher, which is a Landlock sandbox's first process,
+// to the supervisor, which answers the syscalls that the filter stops.
 import koffi from "koffi";
 import { CLOSE_ON_EXEC, encodeIovec } from "../seccomp/linux-calls.ts";
 import { AF_UNIX } from "../seccomp/stopped-call.ts";

@@ -26,9 +26,12 @@ export interface HiddenPath {
   placeholder?: string;
 }
 
-/** With this argument, the launcher has the supervisor judge signals, since Landlock itself does not. */
+/**
+ * With this argument, the launcher (the sandbox's first process) has the supervising thread judge signals, since
+ * Landlock itself does not.
+ */
 export const STOPS_SIGNALS = "stops-signals";
 
-/** The launcher finds the Landlock ruleset at this descriptor, and the channel to the supervisor at the next. */
+/** The launcher finds the Landlock ruleset at this descriptor, and the channel to that thread at the next. */
 export const RULESET_DESCRIPTOR = 4;
 export const CHANNEL_DESCRIPTOR = 5;

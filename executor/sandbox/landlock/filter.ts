@@ -67,6 +67,7 @@ export const NUMBERS = {
 export type SyscallName = keyof typeof NUMBERS;
 type Rules = Partial<Record<SyscallName, Instruction[]>>;
 
+/** A pid of 0 means the calling process. */
 const UNLESS_ABOUT_ITSELF: Instruction[] = chooseByValue(0, 0, ALLOW, NOTIFY);
 const RULES: Rules = {
   open: [NOTIFY],
@@ -104,7 +105,8 @@ const RULES: Rules = {
   msgsnd: [REFUSE],
   msgrcv: [REFUSE],
   msgctl: [REFUSE],
-  // This one only seems to succeed. Otherwise the supervisor could no longer read the paths that the process opens.
+  // PR_SET_DUMPABLE only seems to succeed. Otherwise supervisor.ts could no longer read the paths that the process
+  // opens.
   prctl: chooseByValue(0, SET_DUMPABLE, returnError(0), ALLOW),
   // The user's keyrings can hold tickets and passwords.
   add_key: [REFUSE],

@@ -1,5 +1,6 @@
-// The first process of a Landlock sandbox. It gives up its rights, hands its seccomp listener to the supervisor, and
-// becomes the shell. A thread of the executor could not do this, since a command may trace all that shares its rules.
+// The first process of a Landlock sandbox. It gives up its rights, hands its seccomp listener to the supervisor
+// (supervisor.ts), and becomes the shell. A thread of the executor could not do this, since a command may ptrace
+// anything that is under the same Landlock ruleset.
 import { closeSync, writeFileSync, writeSync } from "node:fs";
 import { constants } from "node:os";
 import koffi from "koffi";

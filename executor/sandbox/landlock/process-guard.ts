@@ -3,7 +3,7 @@ import { listProcessesInProc, readProcess, readProcFile } from "../process-tree.
 import { integerArgument, type Notification } from "../seccomp/linux-calls.ts";
 import type { SyscallName } from "./filter.ts";
 
-/** The first argument by which these two calls name one process, and not a group or a user. */
+/** With this value as their first argument, these two calls act on one process, and not on a group or a user. */
 const ONE_PROCESS = { setpriority: 0, ioprio_set: 1 };
 const CREATOR_COLUMN = 4;
 

@@ -1,4 +1,4 @@
-// FFI bindings for the syscalls on sockets that the supervisor makes for a sandbox.
+// FFI bindings for the syscalls on sockets that the executor makes on a Landlock sandbox's behalf.
 import { constants as fileConstants } from "node:fs";
 import koffi from "koffi";
 import { CLOSE_ON_EXEC, PATH_ONLY } from "../seccomp/linux-calls.ts";

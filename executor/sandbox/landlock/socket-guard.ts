@@ -1,4 +1,4 @@
-// Keeps a Landlock sandbox from the machine's Unix sockets, and from the network unless that is granted. The supervisor
+// Keeps a Landlock sandbox from the machine's Unix sockets, and from the network unless that is granted. This guard
 // makes each socket, keeps a copy of its descriptor, and connects it itself. So a process cannot change the address
 // after it has been judged. The copy goes once the socket is connected or listening, since it would keep that open.
 import { fstatSync, readlinkSync } from "node:fs";

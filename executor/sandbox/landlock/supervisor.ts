@@ -16,7 +16,10 @@ import { isOwnSocket, SocketGuard } from "./socket-guard.ts";
 const { EACCES, EEXIST, ENOENT, ESRCH } = constants.errno;
 const IN_PROC = /^\/proc\/(\d+)(\/|$)/;
 
-/** An errno ends the syscall, where 0 is success, and undefined lets it go on. "answered" means that the supervisor sees to it. */
+/**
+ * An errno ends the syscall, where 0 is success, and undefined lets it go on. "answered" means that the supervisor sees
+ * to it.
+ */
 export type Ruling = number | "answered" | undefined;
 
 export class Supervisor {
@@ -32,7 +35,8 @@ export class Supervisor {
     this.#listener = listener;
     this.#processes = new ProcessGuard(pid);
     this.#names = nameSyscalls(architecture);
-    // Without a network namespace, the socket of one of the Session's tasks is taken for one of the machine's.
+    // The layout masks the machine's Unix sockets. Without a network namespace, those include the sockets of the
+    // Session's own tasks, which have to stay reachable.
     const masks = confinement.masks.filter(({ path }) => !isOwnSocket(confinement.group, path));
     this.#paths = new PathGuard({ ...confinement, masks });
     this.#sockets = new SocketGuard(linux, listener, confinement, this.#paths);
@@ -84,7 +88,7 @@ export class Supervisor {
   }
 
   #ruleOnChange(notification: Notification, call: StoppedCall, intent: ChangeIntent): Ruling {
-    // The command's output is such a file.
+    // An open file that has been unlinked has no path to judge.
     if (call.unlinkedFile && !("to" in intent)) return undefined;
     const ruling = this.#paths.judgeChange(intent);
     const flags = "readFlags" in intent && ruling === EEXIST ? intent.readFlags : undefined;
@@ -109,7 +113,10 @@ export class Supervisor {
     return statPlaceholder(this.#linux, notification, name, placeholder);
   }
 
-  /** A tool that looks for its settings above the project gives up at a file that is there and cannot be read. */
+  /**
+   * Makes what the sandbox does not show seem absent, because a tool that looks for its settings above the project
+   * gives up at a file that is there and cannot be read.
+   */
   #ruleOnName(path: string): Ruling {
     // Landlock closes other processes' memory and environment, but not their command lines.
     const [, pid] = IN_PROC.exec(path) ?? [];

@@ -77,7 +77,7 @@ async function listNodeLibraries(): Promise<string[]> {
   return stdout.filter((path) => path.startsWith("/"));
 }
 
-/** Returns the ports of the allow-list's entries that are on the machine's loopback. */
+/** Returns the ports of the allow-list's entries that are on the machine's loopback, from 1024 up. */
 export function listLoopbackPorts(hosts: readonly string[]): number[] {
   return hosts.filter((host) => TUNNELLED_ADDRESS.test(host)).map((host) => Number(host.split(":").at(-1)));
 }

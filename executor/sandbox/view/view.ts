@@ -1,6 +1,6 @@
-// The view is the part of the host that the local sandbox shows in addition to the workspace: system directories,
-// programs and toolchains. It is an allow-list, so any other path does not exist for a command. `scope.origin` is the
-// workspace's path as commands see it.
+// The view is the part of the host that a sandbox other than a container shows in addition to the workspace: system
+// directories, programs and toolchains. It is an allow-list, so any other path does not exist for a command.
+// `scope.origin` is the workspace's path as commands see it.
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { findLiteralBase } from "../../../proto/domain/path-patterns.ts";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";

@@ -1,4 +1,5 @@
-// Writes the profile that sandbox-exec enforces. Like a list of mounts it is an allow-list, made from the same layout.
+// Writes the profile that sandbox-exec gives to Seatbelt, macOS's sandbox. Like a list of mounts it is an allow-list,
+// made from the same layout.
 //
 // Seatbelt matches real paths, and the last matching rule takes precedence. But a rule that names an operation beats
 // one that names it by a wildcard, wherever the two stand. So a denial here repeats the words of the rule it narrows.
@@ -89,7 +90,10 @@ function systemRules(): string[] {
   ];
 }
 
-/** The user's other terminals are in /dev too. The system gives a sandbox the extension for each pty that it opens. */
+/**
+ * The user's other terminals are in /dev too. The system gives a sandbox a token, called an extension, for each pty
+ * that it opens.
+ */
 function deviceRules({ terminal }: ProfileExtras): string[] {
   const use = `${READ} file-write* file-ioctl`;
   return [
