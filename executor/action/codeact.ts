@@ -97,6 +97,7 @@ export async function* runProgram(
 /** Starts the harness in a sandbox that shows none of the Run's files, even if the Run's commands are not sandboxed. */
 async function startProgram({ home, sandboxes }: ExecutorDeps, scope: Scope, granted: Sandbox): Promise<PipedProgram> {
   const { policy = Policy.create(), environment, origin, session } = scope;
+  // `local` is the sandbox of the machine itself, which is bubblewrap on Linux.
   const kind = granted.kind === "docker" || granted.kind === "landlock" ? granted.kind : "local";
   const empty = statePath(home, "empty");
   mkdirSync(empty, { recursive: true, mode: 0o700 });
@@ -108,6 +109,7 @@ async function startProgram({ home, sandboxes }: ExecutorDeps, scope: Scope, gra
     environment: { PATH: environment.PATH ?? "", HOME: environment.HOME ?? "" },
     policy: { container: policy.container, sensitive: policy.sensitive, denyRead: [...policy.denyRead, ...hidden] },
   });
+  // The audience `server` is the one for the user's own programs. Here it makes the sandbox show Node's own files.
   const audience = { kind: "server", commands: [quote(process.execPath)] } as const;
   const isolated = await sandboxes.openIsolated(bareScope, Sandbox.create({ kind }), { audience });
   const node = kind === "docker" ? "node" : process.execPath;

@@ -28,6 +28,7 @@ export async function describeRun(
   { home, sandboxes, servers: mcp }: ExecutorDeps,
   request: DescribeRequest,
 ): Promise<Description> {
+  // `sandbox` is the kind to try out, and `no_kind` if the Run starts no commands. `host` means no sandbox.
   const { environment, sandbox, policy, capabilities, extensions = Extensions.create() } = request;
   // A request with no workspace only tests the sandbox, so Qi's install directory serves as a dummy workspace.
   const workspace = request.workspace || dirname(fileURLToPath(import.meta.url));
@@ -45,7 +46,9 @@ export async function describeRun(
     if (request.workspace) await sandboxes.probeOnce(scope, sandbox);
     else await sandboxes.probe(scope, sandbox);
   }
+  // A profile is a language that a `shell` call can be written in.
   const profiles = sandbox === "docker" ? await profilesInImage(sandboxes, scope) : profilesOnPath(scope);
+  // An MCP server is offered only if the user has approved ("bound") some of what it provides.
   const servers = extensions.servers.flatMap((server) => (mcp.listBound(server).length > 0 ? server.name : []));
   return {
     tools: toolSpecs({ capabilities, profiles, extensions, servers, sandboxed: request.kind !== "host" }),

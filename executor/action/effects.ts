@@ -9,8 +9,8 @@ import { required } from "../../proto/sys/errors.ts";
 import { failpoint } from "../../proto/sys/failpoints.ts";
 
 /**
- * An effect that is ready to run. Staging has no side effects; only `act` has. `files` and `expected` (the result to
- * report) go to the journal, for recovery after a crash.
+ * An effect that is ready to run. Staging is the work of making it ready, which may be repeated; only `act` carries it
+ * out. `files` and `expected` (the result to report) go to the journal, for recovery after a crash.
  */
 export interface StagedEffect extends Partial<Pick<Intent, "files" | "expected">> {
   /** This never rejects, since a failure is a Result too. */

@@ -79,7 +79,8 @@ async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: 
   const scope = required(request.scope, "scope");
   const session = required(scope.session, "session");
   if (declared.stopsTasks) await tasks.stopWriters(session, declared.stopsTasks);
-  // Changes are recorded for undo whenever the call can write. What has been delivered is not undone.
+  // Changes are recorded for undo whenever the call can write. `host` means no sandbox. What has been delivered is not
+  // undone.
   const canWrite = (sandbox.writable || sandbox.kind === "host") && prepared.capability !== "deliver";
   const isRecorded = canWrite && !scope.unrecorded;
   // The recorder needs the sandbox's kind only if the call starts processes. File tools report their own writes.
@@ -91,6 +92,7 @@ async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: 
     return stageFailure(resultOfError(error));
   }
   const context = await makeContext(deps, request, prepared, sandbox);
+  // The spool is a file with the output so far, which recovery reads after a crash.
   const spool = new OutputSpool(spoolPathOf(home, session), request.action);
   const masker = new Masker(context.secrets.possibleSecrets, (chunk) => {
     spool.add(chunk);
@@ -99,7 +101,8 @@ async function stageEffect(deps: ExecutorDeps, granted: GrantedRequest, signal: 
   const staged = await stageCall(declared, { ...context, signal, onOutput: masker.add });
   const act = (): Promise<Result> =>
     isRecorded ? changes.record(scope, processSandboxKind, staged.act) : staged.act();
-  // A switch during any other call is told to the model, since it is most likely the user's.
+  // An undo (`restore`) or a git command reports the branch that it leaves checked out. A switch of branch during any
+  // other call is told to the model, since it is most likely the user's.
   const maySwitchBranch = prepared.tool === "restore" || (startsPrograms(prepared) && RUNS_GIT.test(prepared.summary));
   const withBranch = (result: Result): Result =>
     maySwitchBranch ? { ...result, branch: readBranch(home, scope) } : result;

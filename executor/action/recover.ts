@@ -33,6 +33,7 @@ export async function inspectInterrupted(
   // Only a call whose outcome can be determined, such as a file tool's, journals an expected result.
   if (!intent?.expected) {
     const spooled = readSpool(spoolPathOf(home, required(scope.session, "session")), action);
+    // The spool is masked already, except for the tokens that are recognised by a vendor's format.
     const output = secrets.maskVendorTokens(spooled);
     const message = output ? `${OUTCOME_UNKNOWN}\nIts output so far:\n${output}` : OUTCOME_UNKNOWN;
     return failureResult("indeterminate", "EXECUTOR_LOST", message);

@@ -28,7 +28,11 @@ export async function stageCall(declared: DeclaredCall, context: ToolContext): P
   }
 }
 
-/** A call reaches the files and the directory that it names, and those that its command is known to have changed. */
+/**
+ * Adds the instruction files, such as api/AGENTS.md, of the directories that the call reached, unless the model has
+ * them already. A call reaches the files and the directory that it names, and those that its command is known to have
+ * changed.
+ */
 function addInstructions(result: Result, { resources, directory }: DeclaredCall, context: ToolContext): Result {
   const { scope, toldInstructions } = context;
   if (result.outcome !== "completed" || scope.byUser) return result;

@@ -14,7 +14,7 @@ export async function storeWholeFiles(files: readonly FileIntent[], context: Too
   const stored: WholeFile[] = [];
   for (const file of files) {
     const { path } = file;
-    // The plan of a move, and that of some removals, names no content.
+    // `before` and `after` are hashes of content. Both are empty for a move, and for some removals.
     const hasContent = file.before !== "" || file.after !== "";
     if (!hasContent || withheld(path) || unreadable(path)) return [];
     const before = await storeMaskedVersion(file.before, context);

@@ -20,7 +20,7 @@ export function callC(prototype: string, ...args: unknown[]): number {
   return loadC(prototype)(...args) === 0 ? 0 : koffi.errno();
 }
 
-/** Adds the NUL that ends a string in C. A text has one character for each byte. */
+/** Adds the NUL that ends a string in C. A `string` must have one character for each byte (latin1). */
 export function toCString(text: Buffer | string): Buffer {
   return Buffer.concat([typeof text === "string" ? Buffer.from(text, "latin1") : text, Buffer.of(0)]);
 }

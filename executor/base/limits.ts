@@ -55,7 +55,10 @@ export const FOREVER_MS: number = 2 ** 31 - 1;
 export const STOP_GRACE_MS = 1500;
 export const KILL_CONFIRM_MS = 5000;
 
-/** With less than LOW_DISK_BYTES free, a /tmp may hold no more than is free, unless it is under the second size. */
+/**
+ * With less than LOW_DISK_BYTES free, a sandbox's /tmp may hold no more than is free, unless it holds at most
+ * MIN_GUARDED_TMP_BYTES.
+ */
 export const LOW_DISK_BYTES: number = 1024 * MIB;
 export const MIN_GUARDED_TMP_BYTES: number = 16 * MIB;
 
@@ -91,15 +94,17 @@ export const MAX_REPORT_BYTES: number = 64 * MIB;
 /** A shell command's output is searched for tests only if it is at most this large. */
 export const MAX_SHELL_TEST_BYTES: number = MIB;
 export const REPORT_TIMEOUT_MS = 120_000;
-/** How many tests one list of findings names, and how long each name may be. */
+/**
+ * How many tests Qi names in one list, such as that of the tests that a Run has broken, and how long each name may be.
+ */
 export const MAX_LISTED_TESTS = 1000;
 export const MAX_TEST_NAME_CHARS = 300;
 /** How many results of checks a project keeps as baselines, and for how long one counts. */
 export const MAX_KNOWN_RESULTS = 200;
 export const KNOWN_RESULT_LIFETIME_MS: number = 7 * 24 * 3_600_000;
-/** A snapshot has only the size and time of a larger file that git does not vouch for. */
+/** A snapshot has only the size and time of a larger file, unless git's index has its current digest. */
 export const MAX_DIGESTED_BYTES: number = 32 * MIB;
-/** A larger file is not searched for inline tests, settings or suppressions. */
+/** A larger file is not searched for inline tests, settings or comments that silence a linter. */
 export const MAX_MIXED_FILE_BYTES: number = 4 * MIB;
 /** The largest project manifest (such as package.json), config file or list of file names that is read into memory. */
 export const MAX_SMALL_FILE_BYTES: number = 4 * MIB;
@@ -141,8 +146,10 @@ export const PAGE_CHARS = 24_000;
 export const MAX_URL_CHARS = 8000;
 export const MAX_REDIRECTS = 5;
 export const FETCH_TIMEOUT_MS: number = overridable("fetch timeout", 30_000);
+/** How long `fetch` may take to save a download to a file, and to convert a page's HTML. */
 export const SAVE_TIMEOUT_MS = 300_000;
 export const CONVERT_TIMEOUT_MS = 5000;
+/** When `fetch` lists a site's pages, it returns this many URLs, from this many sitemaps. */
 export const MAX_MAP_URLS = 300;
 export const MAX_SITEMAPS = 8;
 
@@ -169,7 +176,7 @@ export const MAX_PDF_PAGES = 50;
 export const MAX_CELL_OUTPUT_CHARS = 4000;
 export const MAX_CONVERSIONS = 2;
 
-/** Limits on the network requests of a rendered page: in total, concurrently, and per request. */
+/** Limits on the network requests of a page whose scripts `fetch` runs: in total, concurrently, and per request. */
 export const MAX_RENDER_REQUESTS = 300;
 export const MAX_RENDER_BYTES: number = 64 * MIB;
 export const RENDER_REQUESTS_AT_ONCE = 8;
@@ -191,13 +198,17 @@ export const PROGRAM_HEAP_MIB = 256;
 
 /** The timeout is long, because an MCP server is often downloaded on its first start. */
 export const MCP_START_MS = 120_000;
-/** How long a server that has started, and has rejected `initialize`, has to answer the newer opening. */
+/**
+ * How long a server that has started, and has rejected `initialize`, has to answer `server/discover`, with which newer
+ * revisions of MCP open.
+ */
 export const MCP_DISCOVER_MS = 10_000;
 export const MCP_CALL_MS = 120_000;
 export const MCP_LOGIN_MS = 300_000;
 /** The longest message from an MCP server, and the longest from a `codeact` program. */
 export const MAX_MCP_MESSAGE_BYTES: number = 32 * MIB;
 export const MAX_PIPED_LINE_BYTES: number = 32 * MIB;
+/** How many tools, prompts and resources one server may list. */
 export const MAX_MCP_ITEMS = 5000;
 
 /** Progress is reported only for a backup or a restore of at least this size. */

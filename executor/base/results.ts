@@ -7,7 +7,10 @@ const MAX_MESSAGE_CHARS = 16_000;
 export class ToolFailure extends Error {
   readonly result: Result;
 
-  /** `seen` has the versions of files that the failure shows to the model, which then counts as having read them. */
+  /**
+   * `seen` has the versions of files that the failure shows to the model, which then counts as having read them.
+   * `wantedFlags` are the command-line flags that would allow what was refused.
+   */
   constructor(
     code: string,
     message: string,

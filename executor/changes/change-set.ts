@@ -68,9 +68,9 @@ export class ChangeSet {
   }
 
   /**
-   * Returns a path's spans. A span is a run of consecutive changes, squashed into one Change. A new span starts where
-   * someone else edited the file in between. With `splitsAtHeadMoves`, one also starts where the repository's HEAD
-   * moved.
+   * Returns a path's spans. A span is a series of consecutive changes, squashed into one Change. A new span starts
+   * where someone else edited the file in between. With `splitsAtHeadMoves`, one also starts where the repository's
+   * HEAD moved.
    */
   spansOf(path: string, splitsAtHeadMoves = false): Change[] {
     const spans: Change[] = [];
@@ -104,6 +104,7 @@ export class ChangeSet {
     );
   }
 
+  /** Qi 0.1.0 stored a Run's changes as an artifact, called a manifest, and not as a log. */
   #importOldManifest(hash: string): void {
     const imported = importManifest(this.workspace, hash, (path) => this.histories.has(path));
     if (!imported) throw refusal("recordingAgedOut");

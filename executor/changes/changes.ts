@@ -1,5 +1,6 @@
 // The executor's entry point for recording and undo. The work is done by `Operations`, on one worker thread per
-// Session. The thread is reference-counted: the Session holds it while a Run, a sandbox or a request uses it.
+// Session. To "settle" there is to write the changes so far to the recording. The thread is reference-counted: the
+// Session holds it while a Run, a sandbox or a request uses it.
 
 import { existsSync } from "node:fs";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";

@@ -92,7 +92,10 @@ export class Operations {
     return (await this.#openBarrier()).supervise(confinement, isRecorded);
   }
 
-  /** Starts recording for the scope's Run segment. Set `scans` before a command that runs without the write barrier. */
+  /**
+   * Starts recording for the scope's Run segment. Set `scans` before a command that runs without the write barrier, so
+   * that its changes are found by scanning the workspace.
+   */
   async begin(scope: Scope, scans: boolean): Promise<void> {
     if (this.#live?.scope.segment !== scope.segment) {
       await enterSegment(this.#workspace(scope));
@@ -146,7 +149,9 @@ export class Operations {
     ];
   }
 
-  /** Call this before a command that may have to be taken back, if a background task has run since the last effect. */
+  /**
+   * Call this before a command that `takeBack` may have to reverse, if a background task has run since the last effect.
+   */
   markEffectStart(background: BackgroundWriters): void {
     this.#live?.markEffectStart(background.barrier);
     this.#barrier?.gitAttempts.clear();
@@ -188,7 +193,10 @@ export class Operations {
     live?.close();
   }
 
-  /** `background` is undefined while an effect is in progress, as for `compare`. */
+  /**
+   * With `mayGrow`, a background task may still add to the recording. `background` is undefined while an effect is in
+   * progress, as for `compare`.
+   */
   async workspaceDiff(scope: Scope, mayGrow: boolean, background?: BackgroundWriters): Promise<WorkspaceDiff> {
     if (background) this.#live?.settle(background);
     const workspace = this.#workspace(scope);
@@ -286,7 +294,7 @@ export class Operations {
     return findVariableNearSkip(this.#workspace(scope), variables, createGlobTest(scope.checkFiles?.tests ?? []));
   }
 
-  /** Lists the files of a worktree that has just been made, for later comparison. */
+  /** Lists the files of a worktree that has just been made, for later comparison. That is its "base listing". */
   async writeBaseListing(scope: Scope): Promise<void> {
     const worktree = this.#workspace(scope);
     const files = listFiles(worktree);
@@ -355,8 +363,8 @@ export class Operations {
   }
 
   /**
-   * Loads the subject's changes. With `forUndo`, it also unshares each shared dependency directory that they touch,
-   * because an undo can only write to a private copy.
+   * Loads the subject's changes. With `forUndo`, it also copies into the worktree each shared dependency directory that
+   * they touch, because an undo can only write to a private copy.
    */
   async #load(
     scope: Scope,

@@ -1,4 +1,4 @@
-// The executor's handle on a Session's worker thread, which records and undoes changes (see operations.ts).
+// The executor's side of a Session's worker thread, which records and undoes changes (see operations.ts).
 
 import { Worker } from "node:worker_threads";
 import { messageOf } from "../../proto/sys/errors.ts";

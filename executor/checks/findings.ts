@@ -72,8 +72,9 @@ export function compareRuns({ final, baseline, original, proof }: Reports): Find
 }
 
 /**
- * `onOldCode` is a run on the user's product code. If it failed with no test failing, its tests did not build or load,
- * and then each that is new counts as failing there.
+ * Returns the tests that prove the change: they pass now, and fail without it. `onOldCode` is a run on the user's
+ * product code. If it failed with no test failing, its tests did not build or load, and then each that is new counts as
+ * failing there.
  */
 function findProving(passing: string[], now: Tally, before: Tally, onOldCode: TestReport | undefined): string[] {
   if (!onOldCode || onOldCode.problem) return [];

@@ -20,7 +20,7 @@ export interface KnownResult {
   blocker?: Blocker;
 }
 
-/** A file of any other version has another name, and so is never read. */
+/** A file in any other version of the format has another name, and so is never read. */
 const SUFFIX = ".v1.json";
 /** These differ from one terminal to the next, and no check depends on them. */
 const OF_THE_TERMINAL =

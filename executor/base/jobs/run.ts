@@ -10,7 +10,7 @@ import { decodeError } from "../thread-errors.ts";
 import { trimHeap } from "../trim-heap.ts";
 import { type Job, type JobReply, type JobRequest, listLargeBuffers, restoreBuffers, runHere } from "./job.ts";
 
-/** One idle thread is kept for this long, because jobs come in runs. */
+/** One idle thread is kept for this long, because jobs come in bursts. */
 const SPARE_IDLE_MS = 3000;
 /** A thread ends after a larger input, which frees that memory at once. */
 const MAX_BYTES_FOR_REUSE: number = 16 * 1024 * 1024;

@@ -1,7 +1,7 @@
 // The write barrier. A seccomp filter suspends each syscall that would change a file. The barrier has the recorder back
 // up the file, and then lets the syscall continue. If the backup fails, so does the syscall. The barrier is not a
-// security boundary, because a process can rewrite the path argument after we read it (TOCTOU). In a
-// Landlock sandbox, the sandbox's supervisor rules on each syscall first.
+// security boundary, because a process can rewrite the path argument after we read it (TOCTOU). In a Landlock sandbox,
+// Qi's `Supervisor`, which enforces what Landlock cannot, rules on each syscall first.
 
 import { type BigIntStats, existsSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
@@ -77,7 +77,7 @@ export class Barrier {
     this.#listeners.add(listener);
   }
 
-  /** Returns a channel on which a Landlock sandbox's launcher is to send its listener. */
+  /** Returns a channel on which the program that starts a Landlock sandbox is to send its listener. */
   supervise(confinement: Confinement, isRecorded: boolean): number {
     const { ours, theirs } = openChannel();
     const closeChannel = this.#linux.watch(ours, () => {
@@ -212,8 +212,8 @@ export class Barrier {
   }
 
   /**
-   * Polls the pending changes, and finalises the idle ones, until none is left. Closing the recording finalises all
-   * pending changes.
+   * Polls the pending changes, whose new state is not recorded yet, and finalises the idle ones, until none is left.
+   * Closing the recording finalises all pending changes.
    */
   #settleLater(): void {
     if (this.#timer || !this.liveRecording?.recorder.hasPending) return;

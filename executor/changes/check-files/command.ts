@@ -32,8 +32,10 @@ export class CheckCommand {
   runsPython = false;
   /** Whether a failing test can keep a later runner or linter from running, as in `pytest && mypy`. */
   mayStopAtFailedTest = false;
+  /** A test runner has come earlier, and the next command may run only if that passes. */
   #dependsOnTests = false;
   #hasUnknownProgram = false;
+  /** The paths for which `names` is true. */
   readonly #named = new Set<string>();
   /** The package scripts that it runs. In a monorepo it may run them in any package. */
   readonly #scriptNames = new Set<string>();

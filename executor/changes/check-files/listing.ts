@@ -11,7 +11,10 @@ import { changedWithinClockTick } from "../record/recorder.ts";
 import { readAll, readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 
-/** Matches the files that checks commonly write. They are left out unless git tracks them. */
+/**
+ * Matches the files that checks commonly write, which are all called reports here. They are left out unless git tracks
+ * them.
+ */
 const REPORT =
   /(^|\/)(\.coverage(\..+)?|\.eslintcache|lcov\.info|(junit|coverage|(test[-_]?)?(report|results?))[\w.-]*\.xml|[^/]+\.(log|pyc|tsbuildinfo|egg-info\/.*))$/;
 const INDEX_LINE = /^(.) (\d+) (\w+) \d\t(.*)$/s;

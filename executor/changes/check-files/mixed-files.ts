@@ -1,5 +1,6 @@
-// Some files hold both product code and a part of a check: a manifest with a runner's settings, a source file with inline
-// tests, or any code with a comment that silences a linter. This combines the two parts from different versions.
+// Some files hold both product code and a part of a check: a manifest with a runner's settings, a source file with
+// inline tests, or any code with a comment that silences a linter (a "suppression"). This takes the product code from
+// one version, `product`, and the check's own parts from another, `own`.
 import { posix } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { CHECK_TOOLS, type Manifest } from "../../../proto/domain/check-tools.ts";

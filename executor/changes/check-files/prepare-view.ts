@@ -18,6 +18,7 @@ import type { Workspace } from "../workspace.ts";
 import { listUsersPackages } from "./packages.ts";
 import { ChangedFiles, type CheckViews, type Replacements } from "./views.ts";
 
+/** Names the baseline, the original run or the proof. */
 type EarlierFiles = Exclude<CheckRunFiles, "final">;
 
 export async function snapshotOfRun(workspace: Workspace, check: Check, files: CheckRunFiles): Promise<string> {
@@ -95,7 +96,10 @@ function markAsNewer(tree: FileTree, { path, now, target }: UndoStep): void {
   if (nextSecond > Date.now() / 1000) tree.pinFile(path, (pinned) => utimesSync(pinned, nextSecond, nextSecond));
 }
 
-/** Diffs the changes that the original run goes without. Those to existing files come first, for a reviewer to judge. */
+/**
+ * Diffs the changes to the check's own files, which the original run goes without. Those to existing files come first,
+ * for a reviewer to judge.
+ */
 export async function diffCheckFiles(workspace: Workspace, check: Check): Promise<string> {
   const { altered, original } = (await ChangedFiles.load(workspace)).viewsFor(check);
   const shown = altered.filter(({ path }) => !workspace.isSensitive(path));
@@ -104,7 +108,8 @@ export async function diffCheckFiles(workspace: Workspace, check: Check): Promis
     .map((file) => {
       const { path, current, name } = file;
       const after = kindOf(current) === "file" && current ? { ...current, file: locate(workspace, path) } : current;
-      // A rewritten manifest has lost its layout, so its diff is taken from the user's own version.
+      // The original run's package.json or the like is generated and has lost its formatting, so its diff is taken from
+      // the user's own version.
       return { path, after, before: /\.(json|toml)$/.test(name) ? file.findUsersOwnParts() : original.get(path) };
     });
   const { diff } = buildPatch(new ChangeSet(workspace, changes), changes);

@@ -20,7 +20,7 @@ type CheckFacts = Pick<
 >;
 
 /** The files at one diff, and how many changes to each the segment had recorded by then. */
-interface Look {
+interface FilesAtDiff {
   segment: string;
   snapshot: string;
   files: Map<string, string>;
@@ -32,7 +32,7 @@ const CACHE = /(^|\/)(__pycache__|\.(\w+_)?cache|\.hypothesis|\.nyc_output|cover
 const MAX_NAMED_DRIFT = 10;
 
 export class Snapshots {
-  #last: Look | undefined;
+  #last: FilesAtDiff | undefined;
 
   /** `own` is the segment's recording. With `hasWriter`, a background task may have made some of its changes. */
   async describe(workspace: Workspace, own: ChangeSet, hasWriter: boolean): Promise<CheckFacts> {
@@ -40,9 +40,9 @@ export class Snapshots {
     const changed = await ChangedFiles.load(workspace, own);
     const { listing } = changed;
     const changeCounts = new Map([...own.histories].map(([path, history]) => [path, history.length]));
-    const look = { segment, snapshot: listing.snapshot(), files: listing.files, changeCounts };
+    const current = { segment, snapshot: listing.snapshot(), files: listing.files, changeCounts };
     const before = this.#last?.segment === segment ? this.#last : undefined;
-    this.#last = look;
+    this.#last = current;
     const snapshotsOf = (check: (typeof checks)[number]): CheckSnapshots => {
       const { original, baseline, proof, altered } = changed.viewsFor(check);
       return {
@@ -55,14 +55,14 @@ export class Snapshots {
       };
     };
     const snapshots = checks.map(snapshotsOf);
-    const hasUsersSources = snapshots.some(({ baseline }) => baseline === look.snapshot);
+    const hasUsersSources = snapshots.some(({ baseline }) => baseline === current.snapshot);
     return {
-      snapshot: look.snapshot,
+      snapshot: current.snapshot,
       checks: snapshots,
       differsOnlyInPackages: hasUsersSources && (await hasAlteredPackages(workspace)),
       uncertain: changed.isUncertain,
       ignoredStamp: stampIgnored(own, listing.files),
-      drift: before && before.snapshot !== look.snapshot ? describeDrift(before, look, hasWriter) : undefined,
+      drift: before && before.snapshot !== current.snapshot ? describeDrift(before, current, hasWriter) : undefined,
     };
   }
 
@@ -71,7 +71,7 @@ export class Snapshots {
   }
 }
 
-function describeDrift(before: Look, now: Look, hasWriter: boolean): Drift {
+function describeDrift(before: FilesAtDiff, now: FilesAtDiff, hasWriter: boolean): Drift {
   const all = new Set([...before.files.keys(), ...now.files.keys()]);
   const paths = [...all].filter((path) => before.files.get(path) !== now.files.get(path));
   const isRecorded = (path: string): boolean => before.changeCounts.get(path) !== now.changeCounts.get(path);
@@ -84,7 +84,10 @@ function describeDrift(before: Look, now: Look, hasWriter: boolean): Drift {
   };
 }
 
-/** Returns an empty text if the segment has changed no such file. */
+/**
+ * Digests the segment's changes to files that no snapshot covers, such as dependencies and build output. Returns an
+ * empty text if there are none.
+ */
 function stampIgnored(own: ChangeSet, listed: ReadonlyMap<string, string>): string {
   const states = [...own.histories].flatMap(([path, history]) => {
     const last = history.at(-1);

@@ -24,8 +24,8 @@ const SKIP = /skip|ignore|assum/i;
 const LINES_AROUND_SKIP = 3;
 
 /**
- * Of some changed files, returns the tests' data and helpers. A test names such a file or its directory, and the product
- * names neither.
+ * Of some changed files, returns the tests' data and helpers (their "support"). A test names such a file or its
+ * directory, and the product names neither.
  */
 export async function findTestSupport(workspace: Workspace, names: string[], isTest: PathTest): Promise<Set<string>> {
   const candidates = names.filter((name) => !isTest(name) && mayBeSupport(name)).slice(0, MAX_SEARCHED_NAMES);
@@ -45,7 +45,9 @@ export async function findTestSupport(workspace: Workspace, names: string[], isT
   return new Set(candidates.filter(isSupport));
 }
 
-/** The code under test may also be used by tests alone. So code, and data beside it, needs a helper's word in its path. */
+/**
+ * The code under test may also be used by tests alone. So code, and data beside it, needs a SUPPORT_WORD in its path.
+ */
 function mayBeSupport(name: string): boolean {
   if (NEVER_SUPPORT.test(name) || (mayBeMixed(name) && !isCode(name))) return false;
   return isCode(name) || PRODUCT_DIRECTORY.test(name) ? SUPPORT_WORD.test(name) : true;

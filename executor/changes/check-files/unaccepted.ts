@@ -35,8 +35,8 @@ const MAX_REMEMBERED_RECORDINGS = 1000;
 const spansOfClosedLogs = new Map<string, UnacceptedSpan[]>();
 
 /**
- * Enters a segment of a model's Run, before its first change. What the user has accepted or committed since the last one
- * becomes theirs.
+ * Gives a segment of a model's Run its standing, before its first change. What the user has accepted or committed since
+ * the last one becomes theirs.
  */
 export async function enterSegment(workspace: Workspace): Promise<void> {
   const { home, store, scope } = workspace;
@@ -56,7 +56,7 @@ export async function loadUnaccepted(workspace: Workspace, own?: ChangeSet): Pro
   const standings = new Standings(store);
   const { id } = recordingIdentityOf(scope);
   const result: Unaccepted = { spans: new Map(), lostPaths: [] };
-  // The Runs of Qi 0.1.0 have no standing, so the kernel names those of its Session.
+  // The Runs of Qi 0.1.0 have no standing, so the kernel names their recordings for this Session, in `manifests`.
   const old = scope.manifests.filter((manifest) => !standings.has(manifest));
   if (old.length > 0) {
     const set = await tryLoad(workspace, old);
@@ -91,7 +91,10 @@ export async function loadIgnoredSpans(
   return byPath;
 }
 
-/** A Run that is checked anew is compared with the files from before it, although it had completed. */
+/**
+ * The current Run always counts as `open`, so that a completed Run that is resumed to be checked again is still
+ * compared with the files from before it.
+ */
 function listRows(workspace: Workspace): StandingRow[] {
   const standings = new Standings(workspace.store);
   const { run } = recordingIdentityOf(workspace.scope);

@@ -21,6 +21,7 @@ export class FileVersions {
   readonly current: Entry | undefined;
   readonly usersProduct: Entry | undefined;
   readonly usersCheck: Entry | undefined;
+  /** git ignores the file. */
   readonly isIgnored: boolean;
   readonly isByHand: boolean;
   /** The Run under way, or one that has not completed, changed it. */

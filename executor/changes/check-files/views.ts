@@ -160,8 +160,11 @@ export class ChangedFiles {
 
 interface Rules {
   isTest: PathTest;
+  /** Matches the settings of runners and linters. */
   isConfig: PathTest;
+  /** Matches the files that never count as a check's own, even if its command names them. */
   isExempt: PathTest;
+  /** Matches those of a check's own files that the user lets the model change with no review. */
   mayChange: PathTest;
 }
 

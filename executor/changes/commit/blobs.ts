@@ -35,7 +35,10 @@ export async function storeVersions(context: BlobContext, versions: ReadonlyMap<
   return stored;
 }
 
-/** git converts line endings by a file's path, so the versions are laid out as a working tree. It gets no links. */
+/**
+ * git converts line endings by a file's path, so the versions are laid out as a working tree. Symlinks are left out of
+ * it.
+ */
 async function storeFiles(context: BlobContext, files: readonly [string, Entry][]): Promise<Tree> {
   const { workspace, git, parent, autoCrlf, scratch } = context;
   if (files.length === 0) return new Map();
@@ -63,7 +66,10 @@ function writeVersion({ store, tree }: Workspace, path: string, entry: Entry, de
   else throw refusal("versionNotKept", { path: decodePath(path) });
 }
 
-/** No filter runs here. Without its filter, a file would be committed unencrypted, or whole in place of a pointer. */
+/**
+ * Qi runs none of git's filters, such as git-crypt or LFS. Without its filter, a file would be committed unencrypted,
+ * or whole in place of a pointer.
+ */
 function refuseFiltered(attributes: Buffer): void {
   const fields = attributes.toString().split("\0");
   for (let at = 0; at + 2 < fields.length; at += 3) {

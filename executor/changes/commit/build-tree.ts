@@ -1,5 +1,5 @@
-// Makes the tree of a delivery's commit. It replays the recorded changes on the parent's tree and never reads the
-// workspace's files, so what the user has changed there stays out, even within a file that a Run has changed too.
+// Makes the tree of a delivery's commit. It replays the recorded changes on the parent commit's tree and never reads
+// the workspace's files, so what the user has changed there stays out, even within a file that a Run has changed too.
 import { rmSync } from "node:fs";
 import { refusal } from "../../../proto/domain/problems/index.ts";
 import { generatedDirectoryOf, isGenerated } from "../../files/generated-directories.ts";

@@ -34,7 +34,10 @@ export async function refuseForeignWork(set: ChangeSet, git: GitWriter, parent: 
   if (isMerging) throw refusal("changesHoldOtherWork", { move: "merge" });
 }
 
-/** Returns the move from where HEAD began to the commit on which its last one builds, if those two differ. */
+/**
+ * A jump is a move of HEAD by anything but a new commit, such as a switch or a merge. This returns the move from where
+ * HEAD began to the commit that it ends on, or that its new commits build on, if a jump led there.
+ */
 function findJump(moves: readonly Move[]): Move | undefined {
   const [first] = moves;
   if (!first) return undefined;

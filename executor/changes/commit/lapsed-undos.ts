@@ -1,5 +1,5 @@
-// A user undoes a delivered Run to clear their files, and later gets its changes back with a pull. That undo must not
-// be delivered, or it would revert work that has been merged.
+// A user undoes a delivered Run to clear their files, and later gets its changes back with a pull. That undo has then
+// "lapsed". It must not be delivered, or it would revert work that has been merged.
 import { isDeepStrictEqual } from "node:util";
 import { kindOf } from "../../files/tree/entry.ts";
 import type { Change } from "../change.ts";

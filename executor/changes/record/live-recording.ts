@@ -12,7 +12,8 @@ import { ScanRecorder } from "./scan-recorder.ts";
 import { WriteRecorder } from "./write-recorder.ts";
 
 /**
- * Whether a background task or an MCP server may still be writing: behind the write barrier, or in a scanned sandbox.
+ * Whether a background task or an MCP server may still be writing: behind the write barrier, or in a sandbox whose
+ * changes only a scan of the workspace finds.
  */
 export interface BackgroundWriters {
   barrier: boolean;
@@ -130,7 +131,8 @@ export class LiveRecording {
   }
 
   /**
-   * Logs whether a scanned command is running. Recovery needs the index's length to know the state before that command.
+   * Logs whether a scanned command is running. Recovery needs the length of the ScanIndex's log to know the state
+   * before that command.
    */
   #noteScanning(): void {
     if (this.#scan) this.#recording.append([{ scanning: this.#isScanning ? this.#scan.index.length : null }]);

@@ -85,6 +85,7 @@ export function shouldMoveToChunks(
   return !isGenerated(path) && before.size <= (after ? MAX_CHUNKED_BYTES : MAX_SECRET_FILE_BYTES);
 }
 
+/** A plain backup is a file of its own in the store's directory, as opposed to chunks in its database. */
 export function deletePlainBackups({ store }: Workspace, files: Iterable<string>): void {
   for (const file of files) rmSync(plainBackupPathOf(store, file), { force: true });
 }

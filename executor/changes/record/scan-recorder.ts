@@ -101,7 +101,10 @@ export class ScanRecorder implements Recorder {
     this.#readPositions();
   }
 
-  /** A clone has no hash. It is moved into the chunks if only a hash can tell whether its file has changed. */
+  /**
+   * A backup that is a copy-on-write clone has no hash. It is copied into the store's chunks, which gives it one, if
+   * only a hash can tell whether its file has changed.
+   */
   #makeComparable(before: Entry | undefined, now: Entry | undefined): Entry | undefined {
     if (!before?.file || before.size !== now?.size || before.size > MAX_CHUNKED_BYTES) return before;
     try {

@@ -47,7 +47,10 @@ export class WriteRecorder implements Recorder {
   readonly #pending = new Map<string, PendingChange>();
   /** Each file's last recorded state. If its change token still matches, it needs no new backup. */
   readonly #lastResults = new Map<string, { token: string; entry: Entry }>();
-  /** Plain-copy backups of files that were opened for writing but not changed, by path. They are deleted on close. */
+  /**
+   * The backups of files that were opened for writing but not changed, by path, if they are plain files and not chunks
+   * in the store. They are deleted on close.
+   */
   readonly #unneededCopies = new Map<string, string>();
   #hardLinks = new HardLinks();
   #lines: RecordingLine[] = [];

@@ -11,7 +11,7 @@ export function listEarlierStates(workspace: Workspace): FileStates {
   const set = ChangeSet.loadOfSession(workspace, recordingIdentityOf(workspace.scope).run);
   const states: FileStates = new Map();
   for (const path of set.histories.keys()) {
-    // A stamp leaves out a name that is not UTF-8.
+    // A watcher's stamp leaves out a name that is not UTF-8.
     if (encodePath(decodePath(path)) !== path) continue;
     const [span, ...later] = set.spansOf(path);
     const isAsRunLeftIt = later.length === 0 && stateOf(workspace.tree.entryAt(path)) === stateOf(span?.after);

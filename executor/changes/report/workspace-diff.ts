@@ -105,6 +105,7 @@ async function hasAnythingToUndo(set: ChangeSet, changes: readonly Change[]): Pr
  * covers only the files that those changed.
  */
 async function digestChanges(workspace: Workspace, own: ChangeSet): Promise<Pick<WorkspaceDiff, "snapshot">> {
+  // `manifests` has the ids of the Session's recordings since the user last accepted its changes.
   const remaining = workspace.scope.manifests.filter((id) => hasLog(workspace, id));
   const set = ChangeSet.load(workspace, remaining);
   for (const change of [...own.histories.values()].flat()) set.add(change);

@@ -5,7 +5,7 @@ import { readMarkers } from "./live-markers.ts";
 import { Standings } from "./standings.ts";
 import type { Store } from "./store.ts";
 
-/** The `run` value of a recording that is only a cache (the scan index). No undo reads it. */
+/** The `run` value of a recording that is only a cache (see record/scan-index.ts). No undo reads it. */
 export const CACHE_RUN = "cache";
 
 export function usedBytes(store: Store): number {

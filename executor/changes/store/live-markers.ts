@@ -8,9 +8,12 @@ const SUFFIX = ".v1";
 
 export interface Marker {
   recording: string;
-  /** The scope is stored without its environment. */
+  /** Only the fields that recovery needs are stored, so it has no environment. */
   scope: Scope;
-  /** The id of the scan index that the recording uses, if any. That protects the index from eviction. */
+  /**
+   * The id of the scan index (see record/scan-index.ts) that the recording uses, if any. That protects the index from
+   * eviction.
+   */
   scanIndex?: string;
 }
 

@@ -32,8 +32,8 @@ export interface RecordingLine {
   /** The HEAD position for the changes that follow. It is null outside a git repository. */
   position?: HeadPosition | null;
   /**
-   * While a command runs without the write barrier, this is the length of the scan index's log from before it started.
-   * It is null once the command has ended.
+   * While a command runs without the write barrier, this is the length of the scan index's log (see
+   * record/scan-index.ts) from before it started. It is null once the command has ended.
    */
   scanning?: number | null;
   /** The effect that follows edits these paths or globs by hand. An empty list marks its end. */
@@ -126,14 +126,17 @@ export class Recording {
     return { ...entry, file };
   }
 
-  /** Backs up a file as a clone, which needs no room. Returns undefined if the file cannot be cloned into the store. */
+  /**
+   * Backs up a file as a copy-on-write clone, which needs no room. Returns undefined if the file cannot be cloned into
+   * the store.
+   */
   clone(path: string, entry: Entry): Entry | undefined {
     const file = this.#newFile(`${CLONE_PREFIX}${this.#filePrefix}-${this.#files}`);
     const location = plainBackupPathOf(this.#store, file);
     try {
       if (!this.#workspace.tree.pinFile(path, (pinned) => tryClone(pinned, location))) return undefined;
     } catch (error) {
-      // The file has just gone, or its directory is closed.
+      // The file has just gone, or its directory may not be entered.
       rethrowIfBug(error);
       return undefined;
     }

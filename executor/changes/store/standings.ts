@@ -1,5 +1,5 @@
 // Keeps, for each workspace, how far the changes of each of the model's recordings count as the user's. This outlasts a
-// Session, so that typing the same command again does not turn a bent test into the user's own.
+// Session, so that typing the same command again does not turn a test that the model has weakened into the user's own.
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import type { Store } from "./store.ts";

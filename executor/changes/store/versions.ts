@@ -50,7 +50,10 @@ export class Versions {
     this.#scope = scope;
   }
 
-  /** Resolves once the versions are on disk. Large ones are moved to a job, so use those that this returns. */
+  /**
+   * Resolves once the versions are on disk. Large buffers are moved to a job's thread, which empties the caller's, so
+   * use those that this returns.
+   */
   async putDurably(rewrite: Rewrite): Promise<StoredRewrite> {
     const bytes = sizeOfRewrite(rewrite);
     if (bytes > MAX_INLINE_JOB_BYTES) {

@@ -1,5 +1,5 @@
 // Computes the result of undoing one path's changes, newest first, while preserving other people's later edits. The
-// unit is a span: a run of Qi's consecutive changes to the path, squashed into one Change (see `ChangeSet.spansOf`).
+// unit is a span: a series of Qi's consecutive changes to the path, squashed into one Change (see `ChangeSet.spansOf`).
 
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";

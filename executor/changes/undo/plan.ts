@@ -1,5 +1,5 @@
-// Plans an undo against the current state of the workspace, without changing anything. A "span" is a run of consecutive
-// changes to a path, squashed into one (see `ChangeSet.spansOf`).
+// Plans an undo against the current state of the workspace, without changing anything. A "span" is a series of
+// consecutive changes to a path, squashed into one (see `ChangeSet.spansOf`).
 
 import type { Obstacle } from "../../../proto/gen/qi/v1/types.ts";
 import { isGenerated } from "../../files/generated-directories.ts";
@@ -86,8 +86,8 @@ function repositoriesOf(set: ChangeSet): RepositoryUndo[] {
 }
 
 /**
- * A HEAD conflict can force a repository to keep its refs. That affects which files conflict, so there is a second
- * pass.
+ * A HEAD conflict can force a repository to leave its refs where they are. That affects which files conflict, so there
+ * is a second pass.
  */
 async function examineHeadConflicts(set: ChangeSet, repositories: readonly RepositoryUndo[]): Promise<HeadConflicts> {
   const changes = [...set.histories.values()].flat();

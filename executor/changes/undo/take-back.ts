@@ -9,8 +9,8 @@ import { applySteps } from "./apply.ts";
 import { planUndo } from "./plan.ts";
 
 /**
- * Reverses the changes of the effect under way. Beside a background task, ignored files stay as they are, since they may
- * be the task's output. Returns the names of the files and refs that could not be put back.
+ * Reverses the changes of the effect under way. While a background task is running, git-ignored files stay as they are,
+ * since they may be the task's output. Returns the names of the files and refs that could not be put back.
  */
 export async function takeBack(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
   const { workspace, recorder, effectStart } = live;

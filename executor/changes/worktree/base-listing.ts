@@ -80,8 +80,8 @@ export async function compareWithBase(worktree: Workspace, source: Workspace): P
     // A file can be rewritten with its old size and mtime, so an impossible mtime forces a comparison by content.
     const rewritten = change.after && { ...change.after, mtime: -1 };
     if (before?.mode === after?.mode && haveSameContent(worktree.store, change.before, rewritten)) return [];
-    // A shared dependency directory enters the base listing only when it is unshared, and the user may have changed it
-    // by then. So a file there is also unchanged if it matches the state that the Runs first saw.
+    // A shared dependency directory enters the base listing only when it is copied into the worktree, and the user may
+    // have changed it by then. So a file there is also unchanged if it matches the state that the Runs first saw.
     const [first] = dependencyDirectoryOf(`${path}/`) ? recorded.spansOf(path) : [];
     const matchesFirstRecorded =
       first && first.before?.mode === after?.mode && haveSameContent(worktree.store, first.before, change.after);

@@ -51,6 +51,7 @@ export async function exportChildChanges(
     return holdsSecret(readContent(store, after) ?? Buffer.of(), scope.secrets);
   };
   const omitted = new Set(all.filter(isSecret));
+  // "delivery" in these stored names means a child's work for its parent, and has nothing to do with pushing.
   const identity = recordingIdentityOf({
     ...scope,
     session: parent,

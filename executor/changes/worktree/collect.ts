@@ -68,7 +68,7 @@ async function describeChildWork(
   };
 }
 
-/** Deliveries are stored with the artifacts, so that a fork of the Session inherits them. */
+/** A child's work is stored with the artifacts, under `deliveries`, so that a fork of the Session inherits it. */
 function pathOf(artifacts: Artifacts, child: string): string {
   return join(artifacts.path("deliveries"), `${child}.v1`);
 }

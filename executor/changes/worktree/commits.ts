@@ -1,4 +1,4 @@
-// Copies the commits that were made in a worktree into the user's repository, under refs/qi/. Their branches never
+// Copies the commits that were made in a worktree into the user's repository, under refs/qi/. The user's branches never
 // move.
 
 import { dirname } from "node:path";

@@ -111,7 +111,10 @@ export function interceptSharedCall(
   return 0;
 }
 
-/** Adds the contents of `tree` to the base listing, so that the directory is compared like the rest of the worktree. */
+/**
+ * Adds the contents of `tree` to the base listing, which is the list of the worktree's first files, so that the
+ * directory is compared like the rest of the worktree.
+ */
 function addToBaseListing(worktree: Workspace, shared: SharedDirectory, tree: FileTree): void {
   const top = encodePath(shared.path);
   const lines = [...tree.walk(".")].map(([path, stats]) => ({

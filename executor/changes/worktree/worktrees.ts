@@ -81,7 +81,8 @@ async function listTrackedDependencies(home: string, scope: Scope): Promise<stri
 }
 
 /**
- * Unshares the parent's dependencies, so that the child can copy them. While shared, they are split across two layers.
+ * Copies the parent's shared directories into its worktree, so that the child can copy them. While shared, they are
+ * split across an overlay's two layers.
  */
 function copyInForParent(child: Scope, changes: Changes): Promise<void> {
   // The parent's Session id is taken from the path of its worktree.
@@ -90,11 +91,15 @@ function copyInForParent(child: Scope, changes: Changes): Promise<void> {
   return changes.copyInShared(parent, listSharedIn(parent));
 }
 
-/** Replaces the placeholders in a worktree by the real files that the user has revealed since it was made. */
+/**
+ * Replaces the placeholders in a worktree by the real files that the user has allowed to be read ("revealed") since it
+ * was made.
+ */
 export async function refreshWorktree(scope: Scope, changes: Changes): Promise<void> {
   const { origin, workspace, policy } = scope;
   if (!existsSync(workspace)) throw refusal("worktreeGone", { path: workspace, session: scope.session?.id ?? "" });
-  // To relink it now would be a change in the worktree, which `qi worktree apply` would bring to the user's files.
+  // Without mounts, an absolute path in a file, as in a virtualenv, can lead back to the user's directory. To rewrite
+  // it now would be a change in the worktree, which `qi worktree apply` would bring to the user's files.
   const link = hasMounts(scope.sandbox) ? undefined : await findLinkToOriginal(workspace, [origin]);
   if (link)
     throw refusal("worktreeNeedsMounts", {

@@ -87,14 +87,14 @@ export class ReportCollector {
   };
 
   /** A command may hide its runner's exit code, so a failed test counts too, unless a retry of it passed. */
-  finish(hasExitedWell: boolean): TestReport {
+  finish(hasExitedWithZero: boolean): TestReport {
     const all = this.#found.tests;
     const passing = new Set(all?.flatMap(({ name, status }) => (status === "passed" ? name : [])));
     const wasRetried = ({ name, status }: TestCase): boolean =>
-      hasExitedWell && status === "failed" && passing.has(name);
+      hasExitedWithZero && status === "failed" && passing.has(name);
     const tests = all?.filter((test) => !wasRetried(test));
-    const passed = hasExitedWell && !tests?.some(({ status }) => status === "failed");
-    const stoppedEarly = this.#found.stoppedEarly || (this.#mayStopEarly && !hasExitedWell);
+    const passed = hasExitedWithZero && !tests?.some(({ status }) => status === "failed");
+    const stoppedEarly = this.#found.stoppedEarly || (this.#mayStopEarly && !hasExitedWithZero);
     return { ...this.#found, tests, passed, stoppedEarly };
   }
 }

@@ -40,7 +40,10 @@ export function readGo(printed: readonly string[]): TestCase[] | undefined {
   return packages.flat();
 }
 
-/** Describes a package that did not build or has no tests. The second tells a mended package from one that is left out. */
+/**
+ * Describes a package that did not build or has no tests. One with no tests is listed so that a package that builds
+ * again can be told from one that the command left out.
+ */
 function describeUntested(name: string, lastLine: string): TestCase[] | undefined {
   if (NOT_BUILT.test(lastLine)) return [{ name, status: "failed", isSuite: true, prefixOfUnloaded: "" }];
   return lastLine.endsWith("[no test files]") ? [{ name, status: "passed", isSuite: true }] : undefined;

@@ -1,7 +1,8 @@
-// The two small programs that make Jest, Vitest, Mocha and unittest write a report, since no variable tells those to. Each
-// is loaded into every Node or Python process of a check, does nothing unless that is a runner, and then takes itself
-// out of the environment that the tests see. All four reports have the form of Jest's. An empty one means that the
-// runner started and never finished. The hook for Python also names each process, for the report that pytest writes.
+// The two small programs that make Jest, Vitest, Mocha and unittest write a report, since no variable tells those to.
+// Each is loaded into every Node or Python process of a check, does nothing unless that is a runner, and then takes
+// itself out of the environment that the tests see. All four reports have the form of Jest's. An empty one means that
+// the runner started and never finished. The Python program also gives each process its own QI_PYTHON_RUN, which names
+// the report that pytest writes.
 
 export const NODE_HOOK: string = String.raw`
 const { writeFileSync, realpathSync } = require("fs");

@@ -24,7 +24,8 @@ function readProgram(lines: readonly string[]): TestCase[] | undefined {
     const name = normalizeName(printedName);
     if (result.startsWith("ignored")) return { name, status: "skipped", message: result };
     const message = messages.get(printedName.replace(/ - should panic.*/, ""));
-    // A test's own output can stand between its name and its result. If the program ended, only those listed failed.
+    // A test's own output can stand between its name and its result. If the program reached its summary, only the tests
+    // that it lists there have failed.
     const hasPassed = end < 0 ? result === "ok" : result !== "FAILED" && message === undefined;
     return hasPassed ? { name, status: "passed" } : { name, status: "failed", message };
   });

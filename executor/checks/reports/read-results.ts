@@ -80,7 +80,10 @@ function readResults(run: FinishedCommand): TestResults {
   return { tests, foundNoTests, stoppedEarly: STOPPED_EARLY.test(text) && !WENT_ON.test(text), problem: "" };
 }
 
-/** Node reports a file that exits well as one passing test. That is right only for a script that has no tests of its own. */
+/**
+ * Node reports a file that exits with 0 as one passing test. That is right only for a script that has no tests of its
+ * own.
+ */
 function hasExitedBeforeItsTests({ name, status }: TestCase, tree: FileTree): boolean {
   if (status !== "passed" || !SCRIPT_NAME.test(name)) return false;
   const text = readWorkspaceText({ tree }, name);
