@@ -23,10 +23,11 @@ interface ActionWork {
   authority?: Authority;
 }
 
-export type Command = {
-  key: string;
-} & // Run leaves its backup model for one that it prefers. It obeys a rate limit's pause of up to `honoursPauseMs`. // This calls the model. `isHandoff` marks the budget's last Step, in which no tool runs. From `returnAtMs` on, the
-(
+/**
+ * `generate` calls the model. `isHandoff` marks the budget's last Step, in which no tool runs. From `returnAtMs` on,
+ * the Run leaves its backup model for one that it prefers. It obeys a rate limit's pause of up to `honoursPauseMs`.
+ */
+export type Command = { key: string } & (
   | { kind: "generate"; retries: number; isHandoff: boolean; returnAtMs: number; honoursPauseMs: number }
   | { kind: "wait"; untilMs: number }
   | ({ kind: "authorize"; amendmentCount: number } & ActionWork)
