@@ -11,6 +11,7 @@ import { json } from "../../view/text.ts";
 import type { CommandGroup } from "./command-group.ts";
 import { type Invocation, print, withConnection } from "./invocation.ts";
 
+/** ATIF is the Agent Trajectory Interchange Format of Harbor, which runs agents on benchmarks. */
 const FORMATS = ["markdown", "jsonl", "atif"] as const;
 
 interface ExportFlags {

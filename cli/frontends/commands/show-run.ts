@@ -99,7 +99,10 @@ export async function showUndo(
   }
 }
 
-/** A review's JSON omits the raw answer, `output`, whose files and lines are unchecked. `findings` has them checked. */
+/**
+ * A code review's JSON omits the raw answer, `output`, whose files and lines are unchecked. `findings` has them
+ * checked.
+ */
 function showAnswer(ending: RunEnding, workspace: string): ShownAnswer {
   const answer = extractAnswer(ending);
   if (!isReview(ending.started)) return { text: answer };

@@ -46,7 +46,7 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
   if (declared.length === 0)
     return report([], false, `There is no ${REPOSITORY_POLICY}, MCP server or package here, so nothing to trust.`);
   if (!flags.json) {
-    for (const file of declared) print(describeGatedSettings(file));
+    for (const file of declared) print(describeSettingsNeedingTrust(file));
   }
   if (declared.every(({ trusted }) => trusted)) return report(declared, true, "It is trusted.");
   if (flags.dryRun) return report(declared, false, "It is not trusted.");
@@ -62,7 +62,7 @@ async function trustCommand(invocation: Invocation<TrustFlags>): Promise<number>
  * Lists the settings that take effect only once the file is trusted. Values are never truncated, because that could
  * hide something malicious.
  */
-function describeGatedSettings({ name, widening }: TrustableFile): string {
+function describeSettingsNeedingTrust({ name, widening }: TrustableFile): string {
   const lines = widening.map(([key, value]) => `  ${key.replaceAll("\n", " ")} = ${json(value)}`);
   if (lines.length === 0) lines.push("  nothing beyond its bans");
   return escapeInvisibleCharacters([`With trust, ${name.replaceAll("\n", " ")} sets:`, ...lines].join("\n"));

@@ -1,6 +1,7 @@
-// `qi undo`, `qi redo` and `qi rewind`, together called reversals. Each shows a preview, asks for confirmation, and
-// reports what it could not restore. A "conflict" is a file that was also changed outside the Run. An "obstacle" is a
-// later change to the git repository, such as a new commit, that blocks part of the reversal.
+// `qi undo`, `qi redo` and `qi rewind`, together called reversals. Each lists what it would change (the "preview"),
+// asks for confirmation, and reports what it could not restore. A "conflict" is a file that was also changed outside
+// the Run. An "obstacle" is a later change to the git repository, such as a new commit, that blocks part of the
+// reversal.
 
 import type { Reversal } from "../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../proto/gen/qi/v1/types.ts";

@@ -14,8 +14,8 @@ import { confirm, EXIT, type Invocation, print, withConnection } from "./invocat
 import { showUndo } from "./show-run.ts";
 
 /**
- * The kernel implements apply as an undo of the inverse changes, so a file that the preview calls "added" will be
- * removed, and vice versa. The verbs are padded to the same width.
+ * A worktree is applied as an undo of the inverse changes, so a file that the preview (the list of what would change)
+ * calls "added" will be removed, and vice versa. The verbs are padded to the same width.
  */
 const VERBS = { no_kind: "", added: "remove", modified: "change", deleted: "add   " };
 

@@ -9,6 +9,7 @@ const HEARTBEAT_MS = 10_000;
 const STALL_MS = 60_000;
 const HEADERS = { "content-type": "text/event-stream", "cache-control": "no-store" };
 
+/** Returns one "frame", which is the text of one server-sent event. */
 export function formatSseEvent(data: unknown, id?: number | string): string {
   const idLine = id === undefined ? "" : `id: ${id}\n`;
   return `${idLine}data: ${json(data)}\n\n`;

@@ -1,5 +1,5 @@
-// The answers that an approval offers. Where it is safe, the first is to let Qi work in the sandbox from now on, so that
-// a small fix takes one question.
+// The answers that an approval offers. Where it is safe, the first is to let Qi work in the sandbox from now on, so
+// that a small fix takes one question.
 import { type Authority, Wants } from "../../../proto/gen/qi/v1/types.ts";
 import { type ActionView, runsCommand } from "../../client/actions.ts";
 import { type Answer, wantsIfRemembered } from "../../client/answers.ts";
@@ -15,6 +15,7 @@ const SANDBOXED_WORK = ["write", "execute", "verify"] as const;
 /** Whether the Action is an edit, a command or a check that needs nothing but the workspace and the sandbox. */
 export function needsOnlySandboxedWork(action: ActionView): boolean {
   const { asked, prepared } = action;
+  // Only a command that asks for more than its sandbox gives has a `reason`.
   if (!asked?.wants || !prepared || prepared.reason) return false;
   const { allow, mounts, reveal, domains, commands, sockets, writable, onlyOnce, unsandboxed } = asked.wants;
   const places = [...mounts, ...reveal, ...domains, ...commands, ...sockets, ...writable];

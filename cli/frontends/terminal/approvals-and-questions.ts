@@ -76,7 +76,7 @@ async function askForReply(client: ClientContext, { text, choices }: Question, f
 async function askForApproval(client: ClientContext, action: ActionView, form: Omit<Form, "title">): FormResult {
   const { ui, say, session } = client;
   const request = { ...form, ...describeRequest(client, action) };
-  // A remembered approval would allow all sandboxed commands, and there can be none.
+  // A remembered approval would allow all sandboxed commands, so it is not offered while the sandbox does not work.
   const exactOptions = listExactOptions(say, action, !lacksSandbox(client, action));
   const offersSandboxedWork = hasWorkingSandbox(client) && needsOnlySandboxedWork(action);
   const options = offersSandboxedWork
@@ -93,7 +93,7 @@ async function askForApproval(client: ClientContext, action: ActionView, form: O
   return text === undefined ? undefined : { ...answer, text };
 }
 
-/** True if the live Run has the sandbox that was tried and found to work. */
+/** True if the live Run has the sandbox that was tried and found to work. "host" means no sandbox. */
 function hasWorkingSandbox({ session, sandbox, sandboxState }: ClientContext): boolean {
   return sandbox !== "host" && session.timeline.run?.authority?.sandbox === sandbox && sandboxState.kind === "working";
 }

@@ -97,6 +97,7 @@ async function prepareWorkspace(
 
 /** Lists the latest workspaces that still exist, and then a directory for work that belongs to no project. */
 async function listOfferedWorkspaces({ home, environment }: Invocation, qi: Connection): Promise<string[]> {
+  // `own` leaves out the Sessions of children and watchers.
   const used = await listSessions(qi, { limit: SESSIONS_SEARCHED, own: true }, ({ workspace }) => workspace);
   const recent = [...new Set(used)].filter((path) => existsSync(path)).slice(0, MAX_RECENT_WORKSPACES);
   const offered = new Set([...recent, expandHome(SCRATCH_DIRECTORY, environment)]);

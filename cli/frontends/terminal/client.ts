@@ -29,9 +29,9 @@ import { SandboxProbe } from "./sandbox-probe.ts";
 import { askForTrust } from "./trust.ts";
 import type { Message, Ui } from "./ui.ts";
 
-/** Connection losses within this time of each other count as one outage and print one notice. */
+/** Connection losses within this time of each other count as one outage and print one warning. */
 const OUTAGE_GAP_MS = 3000;
-/** A Session opens after this time even if its sandbox is still being tried. Questions wait for the result. */
+/** A Session opens after this time even if its sandbox is still being tried. Start-up questions wait for that. */
 const SANDBOX_WAIT_MS = 2000;
 
 export class TerminalClient implements SessionHost {
@@ -89,9 +89,9 @@ export class TerminalClient implements SessionHost {
   }
 
   /** Runs a slash command, or sends a shell command or a prompt. A queued message waits for the live Run to end. */
-  // `renew` below restarts the services if they have stopped since the last message.
   async submit(message: Message, isQueued = false): Promise<void> {
     const [, name, argument = ""] = SLASH_COMMAND_PATTERN.exec(message.text) ?? [];
+    // This restarts the services if they have stopped since the last message.
     await this.qi.renew();
     const command = name && findCommand(name.toLowerCase(), this.extensionCommands.commands);
     const prompt = command ? undefined : await this.extensionCommands.expand(message);

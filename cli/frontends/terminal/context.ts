@@ -82,7 +82,7 @@ export interface ExtensionContext {
 
 export interface ClientContext {
   readonly qi: Connection;
-  /** The home directory, environment and flags that `qi` was started with. */
+  /** Qi's home, and the environment and flags that `qi` was started with. */
   readonly launch: LaunchContext;
   /** The Session's settings and extensions, merged from flags, config files and the user's choices. */
   readonly setup: SessionSetup;

@@ -1,5 +1,5 @@
-// Gives the terminal's entries for an event. They are the timeline's, with a review's findings in place of its JSON, and
-// with an ending for the user's own delivery.
+// Gives the terminal's entries for an event. They are the timeline's, with a code review's findings in place of its
+// JSON, and with an ending for the user's own delivery.
 import { asKind } from "../../../proto/domain/run-kinds.ts";
 import type { Event } from "../../../proto/gen/qi/v1/events.ts";
 import { readFindings } from "../../client/review/findings.ts";

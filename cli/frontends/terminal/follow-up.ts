@@ -1,4 +1,5 @@
-// The forms that open when a Run ends and needs a decision from the user.
+// The forms that open when a Run ends and needs a decision from the user. A "review" here is the user's own: of a
+// plan, of a goal's result, or of changes to a check's own files.
 
 import { asKind, isUserOperation } from "../../../proto/domain/run-kinds.ts";
 import { describeProblem } from "../../client/problem-words/index.ts";

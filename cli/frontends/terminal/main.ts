@@ -152,7 +152,7 @@ async function findSessionAndWorkspace(
 /** Asks about trust before login, because the repository's settings may specify the model. */
 async function askStartupQuestions(client: TerminalClient): Promise<void> {
   await client.checkSandbox();
-  // While the catalog is rebuilt, the inbox can take a minute, and it is then mentioned later.
+  // While the kernel rebuilds its index of Sessions, the inbox can take a minute, and it is then mentioned later.
   await Promise.race([mentionInbox(client).catch(logIfBug), sleep(INBOX_WAIT_MS, undefined, { ref: false })]);
   await askForTrust(client);
   const problem = await client.refreshStatus();

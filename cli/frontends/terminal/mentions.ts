@@ -1,5 +1,5 @@
-// Finds the files that a prompt names with an @. The kernel reads them for the model, so the broker and the user's hooks
-// decide on each as they do on any other read.
+// Finds the files that a prompt names with an @. The kernel proposes a read of each for the model, so the broker and
+// the user's hooks decide on it as they do on any other read.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { rethrowIfBug } from "../../../proto/sys/errors.ts";

@@ -201,7 +201,7 @@ export class OpenSession implements SessionContext {
 
   /**
    * Applies the current settings to the live Run. Calls are serialised, and each reads the settings when it runs.
-   * A review keeps the settings that it started with.
+   * A code review keeps the settings that it started with.
    */
   amend(what: SettingsChange): Promise<void> {
     const amended = this.#amendOneAtATime(async () => {
@@ -240,7 +240,7 @@ export class OpenSession implements SessionContext {
     await driveRun(qi, setup, this.id, request, {
       cancel: live.cancel.signal,
       settings,
-      // `submit` has already expanded an ordinary prompt, but not the argument of a command such as /goal.
+      // The client has already expanded a template in an ordinary prompt, but not in the argument of /goal or the like.
       expandsTemplates: Boolean(request.goal || request.bestOf || request.workflow),
       onStart(run): void {
         if (live.isDrivenHere) live.run = run;
@@ -339,7 +339,7 @@ export class OpenSession implements SessionContext {
   async #show({ events, previews }: Update): Promise<void> {
     // After closing, show only the remaining events of the Run that closing cancelled.
     if (this.#isClosed && !this.live?.isDrivenHere) return;
-    // A review's answer is JSON, which is shown as findings once it is whole.
+    // A code review's answer is JSON, which is shown as findings once it is whole.
     const hidesAnswer = isReview(this.timeline.run);
     for (const preview of previews) if (!hidesAnswer || preview.kind !== "answer") this.timeline.stream(preview);
     const newEvents = events.filter(({ seq }) => seq > this.#shownSeq);

@@ -7,8 +7,8 @@ import { listProjectDirectories } from "../../settings/extensions/places.ts";
 const MAX_GIT_FILE_BYTES = 4096;
 const SHORT_HASH_CHARS = 7;
 
-export function abbreviateHome(path: string, home: string | undefined): string {
-  return home && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
+export function abbreviateHome(path: string, userHome: string | undefined): string {
+  return userHome && `${path}/`.startsWith(`${userHome}/`) ? `~${path.slice(userHome.length)}` : path;
 }
 
 /**

@@ -34,6 +34,7 @@ export class PromptHistory {
 
   async #readStored(): Promise<string[]> {
     const { qi, setup } = this.#client;
+    // `own` leaves out the Sessions of children and watchers.
     const filter = { workspace: setup.workspace, limit: MAX_HISTORY_SESSIONS, own: true };
     const ids = await listSessions(qi, filter, ({ id }) => id);
     const lists = await Promise.all(ids.map((id) => this.#readPrompts(id)));

@@ -22,7 +22,8 @@ export class SandboxProbe {
 
   /**
    * Starts a probe if the sandbox's settings have changed, or if the last one failed, since the user may have mended
-   * the cause. Resolves once the state is known. A script gets no probe, as it has no status line and no approvals.
+   * the cause. Resolves once the state is known. Without a terminal there is no status line, so nothing is probed and
+   * the state stays "untried".
    */
   async refresh(): Promise<void> {
     const { setup, ui } = this.#client;

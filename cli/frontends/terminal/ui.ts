@@ -30,6 +30,7 @@ export interface ChoiceForm<T = unknown> extends Form {
 
 export interface TextForm extends Form {
   initial?: string;
+  /** Shows what is typed as dots, as for a password. */
   masked?: boolean;
 }
 
@@ -42,7 +43,7 @@ export interface Ui {
   askForText(field: TextForm): Promise<string | undefined>;
   /** Puts an unsent message back in the input box. */
   returnToDraft(message: Message): void;
-  /** Asks for the frame to be redrawn. */
+  /** Asks for a redraw of the frame, which is the part of the screen below the finished lines. */
   refresh(): void;
   /** Gets the user's attention, with the bell or a desktop notification. */
   alert(): void;

@@ -1,5 +1,5 @@
-// Starts the services at login through a launchd agent. At each login launchd loads every file in ~/Library/LaunchAgents,
-// so writing and removing the file is all that it takes.
+// Starts the services at login through a launchd agent. At each login launchd loads every file in
+// ~/Library/LaunchAgents, so writing and removing the file is all that it takes.
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Environment, expandHome } from "../../../supervisor/home.ts";

@@ -39,7 +39,7 @@ export function createSystemd(environment: Environment): ServiceManager {
  */
 function formatUnit({ script, variables }: LoginJob): string {
   const assignments = Object.entries(variables).map(([name, value]) => quoteForUnit(`${name}=${value}`));
-  // Only a command line has variables expanded in it.
+  // systemd expands variables in ExecStart but not in Environment, so `$` is escaped only in the script's path.
   const scriptWord = quoteForUnit(script).replaceAll("$", () => "$$");
   return `# Written by \`qi services install\`. To remove it: qi services uninstall
 [Unit]

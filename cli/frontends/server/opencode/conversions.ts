@@ -40,7 +40,7 @@ export function listAgents(serverMode: RunMode): Agent[] {
     }));
 }
 
-/** A command's text stays with the server, which expands it. */
+/** Lists templates and skills as OpenCode's slash commands. Their texts stay with the server, which expands them. */
 export function listCommands({ prompts, skills }: FoundExtensions): Command[] {
   return [
     ...prompts.map(({ name, description }) => ({ name, description, source: "command" as const })),

@@ -1,4 +1,5 @@
-// Draws a Session's timeline as OpenCode's messages and parts: one message for each prompt and for each Step.
+// Draws a Session's timeline as OpenCode's messages and parts: one message for each prompt and for each Step. A part is
+// one piece of a message, such as a text or a tool call.
 
 import type { AssistantMessage, Message, Part } from "@opencode-ai/sdk/v2";
 import { currentModel } from "../../../../proto/domain/model-in-use.ts";

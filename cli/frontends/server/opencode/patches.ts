@@ -25,7 +25,7 @@ export function listFilePatches({ prepared, asked, result }: ActionView): FilePa
   return sections.map(parseSection);
 }
 
-/** A carriage return at the end of a line is left out, or every line of a CRLF file would end in its code. */
+/** A carriage return at the end of a line is left out, or every line of a CRLF file would end in a visible escape. */
 function escapeDiff(diff: string): string {
   return escapeInvisibleCharacters(diff.replace(/\r$/gm, ""));
 }
@@ -55,8 +55,8 @@ function findHunks(patch: string): string {
 }
 
 /**
- * Returns one patch that shows all that a call would change. An approval draws only a patch's first file, so several
- * files become one, with a heading before each. A call that has no diff is shown by its arguments.
+ * Returns one patch that shows all that a call would change. OpenCode's approval dialog draws only a patch's first
+ * file, so several files become one, with a heading before each. A call that has no diff is shown by its arguments.
  */
 export function toApprovalPatch(action: ActionView): string {
   const files = listFilePatches(action);

@@ -49,7 +49,7 @@ export interface ServerLimits {
   appendedPrompt: string;
 }
 
-/** A command is a prompt that starts with its name. Its body names the model as "provider/model". */
+/** A slash command is a prompt that starts with its name. Its body names the model as "provider/model". */
 export function toPromptBody(body: z.infer<typeof CommandBody>): z.infer<typeof PromptBody> {
   const [providerID = "", ...name] = body.model?.split("/") ?? [];
   const model = body.model ? { providerID, modelID: name.join("/") } : undefined;

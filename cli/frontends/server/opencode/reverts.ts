@@ -20,12 +20,12 @@ type Outline = Pick<SessionOutline, "segments" | "rewinds">;
 const MAX_NAMED_FILES = 5;
 
 /**
- * Returns a test for the events that were in the conversation before its latest rewinds and redos, which are those that
- * no other Run has followed.
+ * Returns a predicate for whether an event was in the conversation before the latest rewinds and redos. The latest are
+ * those that no other Run has followed.
  */
-function createTestBeforeRevert({ segments, rewinds }: Outline): (seq: number) => boolean {
-  const ownRuns = new Set(rewinds.map(({ seq }) => segments.findLast(({ firstSeq }) => firstSeq < seq)));
-  const lastOtherRun = segments.findLastIndex((segment) => !ownRuns.has(segment));
+function createWasInConversation({ segments, rewinds }: Outline): (seq: number) => boolean {
+  const rewindSegments = new Set(rewinds.map(({ seq }) => segments.findLast(({ firstSeq }) => firstSeq < seq)));
+  const lastOtherRun = segments.findLastIndex((segment) => !rewindSegments.has(segment));
   const endSeq = segments[lastOtherRun + 1]?.firstSeq ?? Infinity;
   const earlier = rewinds.filter(({ seq }) => seq < endSeq);
   return (seq) => seq < endSeq && isInConversation(earlier, seq);
@@ -33,7 +33,7 @@ function createTestBeforeRevert({ segments, rewinds }: Outline): (seq: number) =
 
 /** Lists, oldest first, the Runs that a client can bring back with a redo. */
 export function listRevertedRuns(outline: Outline): SessionOutlineSegment[] {
-  const wasInConversation = createTestBeforeRevert(outline);
+  const wasInConversation = createWasInConversation(outline);
   const { segments, rewinds } = outline;
   return segments.filter(({ firstSeq }) => wasInConversation(firstSeq) && !isInConversation(rewinds, firstSeq));
 }
@@ -45,7 +45,7 @@ export async function readRevertedMessages(
   workspace: string,
 ): Promise<{ kept: MessageWithParts[]; reverted: MessageWithParts[] }> {
   const outline = await readOutline(qi, session);
-  const wasInConversation = createTestBeforeRevert(outline);
+  const wasInConversation = createWasInConversation(outline);
   const translator = new MessageTranslator(session, workspace, Infinity);
   for await (const { events } of readStoredEvents(qi, session)) {
     for (const event of events) if (wasInConversation(event.seq)) translator.add(event);
@@ -107,7 +107,7 @@ async function reverse(qi: Connection, id: string, reversal: Partial<Reversal>, 
   return describeReversal({ ...preview, conflicts, obstacles }, reversal.redo ? "/undo" : "/redo");
 }
 
-/** The client asks for no confirmation, so this says afterwards what Qi's own preview would have said. */
+/** The client asks for no confirmation, so this says afterwards what `qi rewind` would have listed first. */
 export function describeReversal(done: Comparison, reverseCommand: string): string[] {
   const say = sayInEnglish;
   const name = (paths: readonly string[]): string =>

@@ -1,4 +1,4 @@
-// The routes that OpenCode's clients call.
+// The routes that OpenCode's clients call. OpenCode is another coding agent, and `qi serve` stands in for its server.
 import { existsSync, realpathSync } from "node:fs";
 import { unescape as unescapeUrl } from "node:querystring";
 import * as z from "zod";
@@ -172,7 +172,7 @@ function addFileRoutes(app: App, workspace: string): void {
   });
 }
 
-/** Diffs are not served, but the terminal client's /diff crashes on an error, so it gets empty lists and a toast. */
+/** Diffs are not served, but /diff in OpenCode's client crashes on an error, so it gets empty lists and a toast. */
 function addDiffRoutes(app: App, publish: (event: OpenCodeEvent) => void): void {
   app.get("/session/:id/diff", (c) => c.json([]));
   app.get("/vcs/diff", (c) => {

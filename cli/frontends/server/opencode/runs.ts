@@ -121,7 +121,7 @@ export class RunQueues {
         lastSeq = events.at(-1)?.seq ?? lastSeq;
       },
       ask: async (action, withdrawn) => {
-        // A client draws an approval from the call's part, so that has to reach it first.
+        // A client draws an approval from the message part that holds the call, so that has to reach it first.
         await this.#events.catchUp(session, lastSeq);
         withdrawn.throwIfAborted();
         return this.#questions.ask(session, translator.reply?.info.id ?? "", action, withdrawn);

@@ -55,7 +55,7 @@ function toToolState(action: ActionView, { input, metadata, output }: Call, nowM
   const { result, startedAtMs, prepared, asked } = action;
   const title = oneLine(prepared?.summary ?? "");
   const start = startedAtMs ?? nowMs;
-  // An approval shows the input of its call only once that is no longer pending.
+  // OpenCode's approval dialog shows a call's input only if the call's status is not "pending".
   if (!result && (startedAtMs || asked)) return { status: "running", input, title, metadata, time: { start } };
   if (!result) return { status: "pending", input, raw: action.arguments };
   const { outcome, code, exitCode: exit } = result;

@@ -9,6 +9,7 @@ import type { ClientContext } from "../context.ts";
 import { askForGrantsInAdvance } from "./grants.ts";
 import { saveSettings } from "./settings.ts";
 
+/** With the word "majority", the diff that most attempts made wins. Otherwise the model picks one. */
 export async function bestOfCommand(client: ClientContext, argument: string): Promise<void> {
   const message = { text: `/best-of ${argument}` };
   const [, number, majority, prompt] = /^(\d+)\s+(majority\s+)?(\S.*)$/is.exec(argument) ?? [];

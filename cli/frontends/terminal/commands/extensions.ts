@@ -9,7 +9,7 @@ const INIT_PROMPT = `Draft or improve this workspace's AGENTS.md.
 Look at the project first. Write only what an agent could not guess and you saw to be true: how to build, lint and run one test; the layout; the conventions; the traps. Keep it under 60 lines.
 If it exists, read it and edit it in place. Keep all that is still true, mend what is wrong, and add what is missing. Change no other file.`;
 
-/** The text is what the user wants the file to say besides. */
+/** Has the model write AGENTS.md. `text` is anything else that the user wants the file to say. */
 export function initCommand({ session, setup, mode, say }: ClientContext, text: string): undefined {
   if (mode !== "agent" || setup.resolve().safe) throw new Refusal(say("init.needsAgentMode"));
   session.start({ prompt: `${INIT_PROMPT}\n${text}`.trim() }, { text: `/init ${text}`.trim() });

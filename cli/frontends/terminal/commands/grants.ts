@@ -1,4 +1,5 @@
-// The slash commands that control what Qi may do in this Session: /mode, /permissions, /mounts and /verify.
+// The slash commands that control what Qi may do in this Session: /mode, /permissions, /mounts and /verify. A
+// "mount" is a directory outside the workspace that the model may read.
 
 import { realpathSync, statSync } from "node:fs";
 import { Refusal } from "../../../../proto/sys/errors.ts";

@@ -23,7 +23,7 @@ export async function mentionInbox({ qi, ui, session, say }: ClientContext): Pro
   ui.print(notice(["inbox.mention", counts.join(" · ")], needing > 0 ? "caution" : "normal"));
 }
 
-/** What was read before is listed too, or opening one entry would take the other new ones away. */
+/** Listing the entries marks them all as read. Read ones are listed too, so the user can come back to the others. */
 export async function inboxCommand(client: ClientContext): Promise<void> {
   const { qi, ui, say } = client;
   const { entries, noticeProblem } = await readInbox(qi, { all: true });
@@ -47,7 +47,7 @@ function toOption({ say, language }: ClientContext, entry: InboxEntry): Option<I
   return { label: `${minute} ${words.join(": ")}`, detail: facts.join(" · "), value: row };
 }
 
-/** A terminal stays in its workspace and with its live Run, so any other entry is only shown. */
+/** Opens the entry's Session. If that is in another workspace, or a Run is live here, the entry is only printed. */
 async function openEntry(client: ClientContext, row: InboxRow): Promise<void> {
   const { ui, session, setup } = client;
   if (row.session && row.workspace === setup.workspace && !session.live) return client.openSession(row.session);

@@ -84,13 +84,13 @@ async function bind(
   entries: McpCatalogEntry[],
   before: McpCatalog,
 ): Promise<McpCatalog> {
-  const effect = defaultEffect(server);
+  const capability = defaultEffect(server);
   // The descriptions go into the scrollback, since a form may have no room for all of them.
   client.ui.print({ kind: "output", text: entries.map(describeItem).join("\n") });
-  const chosen = await client.ui.choose<typeof effect | "no_capability">({
+  const chosen = await client.ui.choose<typeof capability | "no_capability">({
     title: client.say("bindThese", entries.length),
     options: [
-      { label: client.say("bindEffect", effect), value: effect },
+      { label: client.say("bindEffect", capability), value: capability },
       { label: client.say("bindRead"), value: "read" },
       { label: client.say("leaveUnbound"), value: "no_capability" },
     ],

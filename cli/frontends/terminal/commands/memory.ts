@@ -1,4 +1,5 @@
-// The /memory command, which lists, adds and revises what Qi remembers.
+// The /memory command, which lists, adds and revises what Qi remembers. A "proposed" memory is one that the model
+// suggested. Every Run is told the "pinned" ones. To "promote" a memory moves it to the next wider scope.
 
 import type { MemoryChange } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Memory } from "../../../../proto/gen/qi/v1/types.ts";

@@ -10,9 +10,9 @@ export async function resumeCommand(client: ClientContext): Promise<void> {
   const { summary, lastRun, unreconciled } = await client.qi.retrying(() => client.qi.kernel.getSession({ session }));
   if (unreconciled.length > 0 || summary?.reason === "review") return followUpOnParkedRun(client, unreconciled[0]);
   const { ending } = client.session.timeline.summary;
-  const isOwnDeliveryStopped = asKind(ending?.started, "deliver") && ending?.ended.status !== "completed";
-  // A request that names no destination tries the last one again.
-  if (summary?.reason === "delivery" || isOwnDeliveryStopped) return startDelivery(client, {});
+  const isUsersDeliveryStopped = asKind(ending?.started, "deliver") && ending?.ended.status !== "completed";
+  // A delivery that names no branch or remote tries the last one again.
+  if (summary?.reason === "delivery" || isUsersDeliveryStopped) return startDelivery(client, {});
   if (!lastRun || summary?.status === "completed") throw new Refusal(client.say("nothingToResume"));
   if (summary?.reason === "question") return askParkedQuestion(client);
   client.session.start({ resume: true });

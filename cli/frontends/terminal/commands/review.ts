@@ -1,4 +1,5 @@
-// /review, which reviews the changes in this Session, so that the next prompt can refer to its findings.
+// /review, which has the model review the uncommitted changes, or the branch against --base. It runs in this Session,
+// so that the next prompt can refer to its findings.
 import { Refusal } from "../../../../proto/sys/errors.ts";
 import { buildReviewRequest } from "../../../client/review/request.ts";
 import { findReviewTarget } from "../../../client/review/target.ts";

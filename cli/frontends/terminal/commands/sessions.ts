@@ -75,6 +75,7 @@ export async function forkCommand(client: ClientContext, argument: string): Prom
 }
 
 export async function sessionsCommand(client: ClientContext): Promise<void> {
+  // `own` leaves out the Sessions of children and watchers.
   const filter = { workspace: client.setup.workspace, brief: true, own: true };
   const options = await listSessions(client.qi, filter, (each) => {
     const minute = formatTime(each.updatedAtMs).slice(0, -":SS".length);

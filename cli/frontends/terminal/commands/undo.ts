@@ -1,6 +1,6 @@
-// The slash commands that undo, redo or rewind a Run (a "reversal"), or apply or drop a worktree. Each shows a preview
-// first. A "conflict" is a file that was also changed outside the Run. An "obstacle" is a later change to the git
-// repository, such as a new commit, that blocks part of the reversal.
+// The slash commands that undo, redo or rewind a Run (a "reversal"), or apply or drop a worktree. Each first lists what
+// it would change (the "preview"). A "conflict" is a file that was also changed outside the Run. An "obstacle" is a
+// later change to the git repository, such as a new commit, that blocks part of the reversal.
 
 import type { Reversal } from "../../../../proto/gen/qi/v1/kernel.ts";
 import type { Comparison, FileChange } from "../../../../proto/gen/qi/v1/types.ts";

@@ -49,7 +49,7 @@ function summarizeAction({ say }: Formatter, action: ActionView): string {
   return say(`delivery.step.${delivery}`, branch, remote?.name ?? "", remote?.forge?.host ?? "");
 }
 
-/** Draws a settled Action with all of its details if `isWhole` is set, and else with an excerpt. */
+/** Draws a settled Action with all of its details if `showsAllDetails` is set, and else with an excerpt. */
 export function drawAction(formatter: Formatter, action: ActionView, showsAllDetails: boolean): string[] {
   const { result } = action;
   if (!result) return [];

@@ -8,7 +8,7 @@ export interface Range {
   end: number;
 }
 
-/** Matches a word, a run of spaces, or any other character. Chinese has no spaces, so each of its signs is a word. */
+/** Matches a word, a run of spaces, or any other character. Chinese has no spaces, so each character is a word. */
 const TOKEN = /(?:(?!\p{Script=Han})[\p{L}\p{M}\p{N}_])+| +|./gsu;
 const MAX_CHANGED_TOKENS = 200;
 /** A line that has changed by more than this share is read as a new line, and none of it is marked. */

@@ -12,7 +12,7 @@ import type { Word } from "../../../view/words/index.ts";
 import { formatCost } from "../cost.ts";
 import type { Formatter } from "./formatter.ts";
 
-/** When a Run parks for one of these reasons, its message is shown too. */
+/** When a Run parks for one of these reasons, its message is shown too. "stagnation" is a lack of progress. */
 const REASONS_WITH_MESSAGE = ["budget", "credentials", "delivery", "question", "stagnation"];
 const PROBLEMS_WITH_MESSAGE = [
   "checkLacksGrant",
@@ -54,7 +54,7 @@ function listNotes(formatter: Formatter, ending: RunEnding): string[] {
   if (workspaceDiff?.problem) notes.push(say("changesUnknown", oneLine(workspaceDiff.problem, 300)));
   notes.push(...drawOtherChanges(formatter, workspaceDiff));
   notes.push(...describeChecks(say, ended.checks).map(({ tone, text }) => formatter.paint(tone, text)));
-  // The user's own delivery stands on the verdict of an earlier Run.
+  // The verdict says whether the Run is verified. A delivery that the user started relies on an earlier Run's.
   const verdict = asKind(ending.started, "deliver") ? undefined : describeVerdict(ending);
   if (verdict) notes.push(formatter.paint(verdict.tone, say(...verdict.phrase)));
   notes.push(...describeDelivery(say, ended.delivery).map(({ tone, text }) => formatter.paint(tone, text)));

@@ -58,7 +58,7 @@ export function drawEntry(formatter: Formatter, entry: Entry): string[] {
       const title = entry.title ? [`  ${formatter.paint("strong", formatter.say(...entry.title))}`] : [];
       return [...title, ...drawTable(formatter, entry.rows)];
     }
-    // These print nothing, because they are shown in the live frame or are covered by another entry.
+    // These print nothing, because they are shown in the redrawn part of the screen or are covered by another entry.
     case "runStarted":
     case "images":
     case "step":

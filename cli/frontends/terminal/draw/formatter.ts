@@ -33,6 +33,7 @@ const MIN_COLUMNS = 12;
 
 export type TextStyle = Tone | keyof typeof COLOURS | keyof typeof ATTRIBUTES;
 
+/** A piece of text that has one style. */
 export interface Span {
   text: string;
   style: TextStyle;
@@ -40,7 +41,7 @@ export interface Span {
 
 /** Returns how many terminal cells the text takes. */
 export function widthOf(text: string): number {
-  // `stringWidth` is slow, and most lines have only ASCII and the signs that Qi draws itself.
+  // `stringWidth` is slow, and most lines have only ASCII and the symbols that Qi draws itself.
   const unstyled = text.includes("\x1b") ? stripVTControlCharacters(text) : text;
   return /^[ -~─│╭╮╰╯❯·]*$/.test(unstyled) ? unstyled.length : stringWidth(text);
 }

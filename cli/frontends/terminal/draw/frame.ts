@@ -29,7 +29,7 @@ export class FrameRenderer {
   /** Caches the widths of the previous frame's lines. */
   #widths = new Map<string, number>();
 
-  /** `heldLines` are the end of the scrollback that may still change. */
+  /** `heldLines` will go to the scrollback, but are shown in the frame for as long as they may still change. */
   draw(formatter: Formatter, state: FrameState, heldLines: readonly string[]): Frame {
     const { panel, activity } = state;
     const height = Math.max(formatter.style.rows - 1, 1);

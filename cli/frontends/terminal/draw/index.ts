@@ -11,7 +11,10 @@ import { startYoga } from "./yoga.ts";
 export type { Style };
 
 export interface Renderer {
-  /** Draws the next lines of the scrollback. The latest reads are held back, and shown by `drawFrame` meanwhile. */
+  /**
+   * Draws the next lines of the scrollback. The model's latest reads and searches share one line that may still grow,
+   * so they are held back, and shown by `drawFrame` meanwhile.
+   */
   drawScrollback(entries: readonly Entry[], style: Style): string[];
   /** Draws what `drawScrollback` has held back. */
   finishScrollback(style: Style): string[];

@@ -2,7 +2,10 @@ import { renderToString } from "ink";
 import type { ReactElement } from "react";
 import type { Formatter } from "./formatter.ts";
 
-/** Memoises the lines of each part of the frame, because a key press usually changes only one part. */
+/**
+ * Memoises the lines of each part of the frame (the redrawn area of the screen), because a key press usually changes
+ * only one part.
+ */
 export class PartCache {
   readonly #parts = new Map<unknown, { key: string; lines: string[] }>();
 

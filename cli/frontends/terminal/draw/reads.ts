@@ -1,4 +1,4 @@
-// Folds reads and searches that follow each other into one line.
+// Collapses ("folds") reads and searches that follow each other into one line.
 import { isWithin } from "../../../../proto/sys/paths.ts";
 import type { ActionView } from "../../../client/actions.ts";
 import type { Entry } from "../../../view/entries.ts";

@@ -1,4 +1,5 @@
-// Draws entries as the next lines of the scrollback, which cannot be changed once it is written.
+// Draws entries as the next lines of the scrollback, which cannot be changed once it is written. What may still change
+// is shown below it, in the "frame".
 import type { ActionView } from "../../../client/actions.ts";
 import type { Entry } from "../../../view/entries.ts";
 import { drawEntry } from "./entries.ts";
@@ -11,10 +12,10 @@ export class ScrollbackRenderer {
   #heldReads: ActionView[] = [];
 
   draw(formatter: Formatter, entries: readonly Entry[]): string[] {
-    // A script, and a person who is tracing a Run, get a line for each Action.
-    const foldsReads = !formatter.style.plain && formatter.style.density !== "diagnostic";
+    // Output that is not for a terminal, and the most detailed density, "diagnostic", have a line for each Action.
+    const collapsesReads = !formatter.style.plain && formatter.style.density !== "diagnostic";
     return entries.flatMap((entry) => {
-      const read = foldsReads && findFoldableRead(entry);
+      const read = collapsesReads && findFoldableRead(entry);
       if (read) this.#heldReads.push(read);
       const lines = read ? [] : drawEntry(formatter, entry);
       return lines.length > 0 ? [...this.releaseReads(formatter), ...this.#separate(entry, lines)] : [];
@@ -28,7 +29,7 @@ export class ScrollbackRenderer {
     return this.#lastKind === "action" ? [line] : ["", line];
   }
 
-  /** Draws the reads that are held back for the last time. */
+  /** Draws the reads that are held back, and stops holding them. */
   releaseReads(formatter: Formatter): string[] {
     const lines = this.drawHeldReads(formatter);
     if (lines.length > 0) this.#lastKind = "action";

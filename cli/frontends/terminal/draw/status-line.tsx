@@ -11,6 +11,7 @@ import type { PartCache } from "./part-cache.ts";
 export interface Status {
   model?: string;
   mode: "ask" | "plan" | "agent";
+  /** "local" is bubblewrap, or sandbox-exec on macOS. "host" means no sandbox. */
   sandbox: "local" | "landlock" | "docker" | "host";
   sandboxState: SandboxState["kind"];
   /** Extra indicators, such as safe mode, an open worktree or running tasks. */
@@ -30,7 +31,10 @@ const SEPARATOR = " · ";
 const MARGIN_CELLS = 4;
 const MAX_NAME_CHARS = 24;
 
-/** In a narrow window, the directory is shortened first, then the usage is left out, and then the place. */
+/**
+ * In a narrow window, the directory is shortened first. Then the usage (context and cost) is left out, and then the
+ * place (directory and branch).
+ */
 export function drawStatusLine(formatter: Formatter, cache: PartCache, status: Status, isQuitting: boolean): string[] {
   return cache.draw(formatter, "status", [status, isQuitting], () => {
     const settings = isQuitting ? formatter.say("quitAgain") : drawSettings(formatter, status);

@@ -1,5 +1,5 @@
-// Adds what the user has approved to a Run's own grants. It starts from what the Run had, and not from the files of
-// settings, which may allow more than that: they can have changed, or the Run had another --config.
+// Adds what the user has approved to a Run's own grants. It starts from what the Run had, and not from the config
+// files, which may allow more than that: they can have changed, or the Run had another --config.
 import { Policy, type RunOptions, type Wants } from "../../../../proto/gen/qi/v1/types.ts";
 import { resolvePolicy } from "../../../settings/policy.ts";
 import type { Environment } from "../../../supervisor/home.ts";
@@ -35,7 +35,7 @@ export function addGrants(had: RunOptions, adds: Wants, workspace: string, envir
   };
 }
 
-/** Adds the bans that the files of settings have now. */
+/** Adds the bans (denied paths and commands, and sensitive files) that the config files have now. */
 export function addBans(grants: Grants, now: Policy = Policy.create()): Grants {
   const policy = { ...(grants.policy ?? Policy.create()) };
   for (const ban of ["denyRead", "denyWrite", "denyCommands", "sensitive"] as const)

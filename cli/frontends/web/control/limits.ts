@@ -1,4 +1,4 @@
-// What the page of `qi web --control` may grant. Only the command's own flags count, and no file of settings.
+// What the page of `qi web --control` may grant. Only the command's own flags count, and no config file.
 import { resolve } from "node:path";
 import { createPathTest, findHostEntry } from "../../../../proto/domain/path-patterns.ts";
 import type { LeaseCapability, Policy, Wants } from "../../../../proto/gen/qi/v1/types.ts";
@@ -23,8 +23,8 @@ export function readLimits(launch: LaunchContext, workspace: string): Limits {
   const { capabilities, paths, sandbox } = flags.values;
   const resolveLayer = (lists: typeof paths): Policy =>
     resolvePolicy([replaceValues(flags, { paths: lists })], workspace, launch.environment);
-  // The flags serve every project, so a directory may well be inside this one. A policy refuses that of a writable
-  // directory, and drops it from the mounts.
+  // The flags serve every project, so a directory may well be inside this workspace. `resolvePolicy` refuses such a
+  // writable directory, but only drops such a mount (a directory to read), so both lists are resolved as mounts.
   const resolveDirectories = (mounts: string[] | undefined): string[] =>
     resolveLayer({ mounts }).mounts.map(({ path }) => path);
   const { reveal, hosts, sockets } = resolveLayer({ reveal: paths?.reveal, sockets: paths?.sockets });
@@ -40,7 +40,7 @@ export function readLimits(launch: LaunchContext, workspace: string): Limits {
   };
 }
 
-/** An approval of a command also wants `write` and `verify`. The command can run without them, so they may be left out. */
+/** An approval of a command also wants `write` and `verify`. It can run without them, so they may be left out. */
 export function dropUnpermittedExtras(wants: Wants, limits: Limits): Wants {
   if (!wants.allow.includes("execute")) return wants;
   const isExtra = (name: LeaseCapability): boolean =>

@@ -1,5 +1,5 @@
 // Works out what the user can decide about a Session, and whether the flags of `qi web` permit a yes. The page shows
-// this, and each command is checked against it again.
+// this, and each command that the page sends is checked against it again.
 import type { Remedy, SessionDetail, SessionSummary } from "../../../../proto/gen/qi/v1/kernel.ts";
 import { type Question, RunOptions, Wants } from "../../../../proto/gen/qi/v1/types.ts";
 import { required } from "../../../../proto/sys/errors.ts";
@@ -86,7 +86,7 @@ async function chooseForStoppedRun(
   return canBeLifted ? { kind: "resume", adds: chooseGrants(remedy, limits) } : { kind: "none" };
 }
 
-/** Returns those of the lacking capabilities that the flags permit. If they permit none, it returns all, to be refused. */
+/** Returns the lacking capabilities that the flags permit. If they permit none, it returns all, to be refused. */
 function chooseGrants({ lacking }: Remedy, limits: Limits): Wants {
   const permitted = lacking.filter((name) => limits.capabilities.includes(name));
   return limitHosts(Wants.create({ allow: permitted.length > 0 ? permitted : lacking }), limits);

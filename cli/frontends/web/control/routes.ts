@@ -25,6 +25,7 @@ const CommandSchema: z.ZodType<Command> = z.discriminatedUnion("kind", [
 
 export function addControlRoutes(app: App, qi: Connection, launch: LaunchContext): void {
   app.post("/page/control/inbox", async (c) => {
+    // Reading the inbox marks its entries as read.
     await readInbox(qi, {});
     return c.json({});
   });
