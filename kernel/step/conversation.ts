@@ -51,9 +51,9 @@ export class Conversation {
     return awaitAnswer(() => this.#send([], generate, onPreview, signal), signal);
   }
 
-  /** Makes a request that has the whole conversation and then `text`, which does not become a part of it. */
+  /** Makes a request that has the whole conversation and then Qi's own `text`, which does not become a part of it. */
   askAside(text: string, generate: Generate, onPreview: OnPreview, signal: AbortSignal): Promise<Reply | ModelFault> {
-    const aside = Message.create({ role: "user", text });
+    const aside = Message.create({ role: "user", text, isInstruction: true });
     return awaitAnswer(() => this.#send([aside], generate, onPreview, signal), signal);
   }
 
@@ -136,8 +136,9 @@ export class Conversation {
   }
 }
 
-function charsOf({ text, reasoning, images, calls }: Message): number {
+function charsOf({ text, reasoning, images, calls, earlierOpening }: Message): number {
   let chars = text.length + (reasoning?.text.length ?? 0);
+  if (earlierOpening) chars += JSON.stringify(earlierOpening).length;
   for (const { base64 } of images) chars += base64.length;
   for (const call of calls) chars += call.arguments.length;
   return chars;

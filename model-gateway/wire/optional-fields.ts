@@ -11,7 +11,8 @@ const REFUSALS = {
   eagerInputStreaming: /eager_input_streaming/,
 };
 
-export type OptionalField = keyof typeof REFUSALS;
+/** System messages are refused in many different words, so `sendWithFallback` deals with those. */
+export type OptionalField = keyof typeof REFUSALS | "systemMessages";
 
 const refusedFields = new WeakMap<Credential, Set<string>>();
 
@@ -21,8 +22,7 @@ export function maySend(credential: Credential, field: OptionalField): boolean {
 
 /** Calls `send` again after each new refusal of an optional field. */
 export async function sendUntilAccepted<Answer>(credential: Credential, send: () => Promise<Answer>): Promise<Answer> {
-  const refused = refusedFields.get(credential) ?? new Set();
-  refusedFields.set(credential, refused);
+  const refused = refusedFieldsOf(credential);
   try {
     return await send();
   } catch (error) {
@@ -32,4 +32,29 @@ export async function sendUntilAccepted<Answer>(credential: Credential, send: ()
     refused.add(field);
     return sendUntilAccepted(credential, send);
   }
+}
+
+/**
+ * Calls `send`, which uses the field, and after a refusal calls it again without. The field is left out from then on
+ * only if that helps.
+ */
+export async function sendWithFallback<Answer>(
+  credential: Credential,
+  field: OptionalField,
+  send: (usesField: boolean) => Promise<Answer>,
+): Promise<Answer> {
+  try {
+    return await send(true);
+  } catch (error) {
+    if (!(error instanceof WireError && (error.status === 400 || error.status === 422))) throw error;
+    const answer = await send(false);
+    refusedFieldsOf(credential).add(field);
+    return answer;
+  }
+}
+
+function refusedFieldsOf(credential: Credential): Set<string> {
+  const refused = refusedFields.get(credential) ?? new Set();
+  refusedFields.set(credential, refused);
+  return refused;
 }

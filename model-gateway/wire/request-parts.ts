@@ -1,5 +1,5 @@
 // Helpers that several wires use to build a request.
-import type { Message } from "../../proto/gen/qi/v1/gateway.ts";
+import type { Message, Opening } from "../../proto/gen/qi/v1/gateway.ts";
 import type { Image, ToolSpec } from "../../proto/gen/qi/v1/types.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
 import type { ModelCall } from "./wire.ts";
@@ -25,10 +25,14 @@ export function describeModelOrigin({ credential: { provider }, model }: ModelCa
 export function describePromptOrigin(call: ModelCall): string {
   const cached = promptOrigins.get(call);
   if (cached) return cached;
-  const promptHash = sha256(JSON.stringify([call.system, call.tools, call.credential.provider.blind]));
-  const origin = `${describeModelOrigin(call)} ${promptHash.slice(0, 12)}`;
+  const origin = `${describeModelOrigin(call)} ${digestOpening(call, call)}`;
   promptOrigins.set(call, origin);
   return origin;
+}
+
+/** `earlier` is the digest of the system text and tools that these have followed, if any. */
+export function digestOpening({ system, tools }: Opening, { credential }: ModelCall, earlier = ""): string {
+  return sha256(earlier + JSON.stringify([system, tools, credential.provider.blind])).slice(0, 12);
 }
 
 export function takesThinkingBudget(model: string): boolean {

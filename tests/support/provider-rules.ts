@@ -116,7 +116,19 @@ function describePrefix({ system, tools }, messages) {
   return JSON.stringify([system, tools, said], (key, value) => (key === "cache_control" ? undefined : value));
 }
 
-function checkAnthropicRequest(body, prefixes: Set<string>) {
+function checkToolChanges({ tools = [], messages }, headers) {
+  const known = new Set(tools.map(({ name }) => name));
+  for (const { role, content } of messages) {
+    for (const { type, tool } of content.filter(({ type }) => /^tool_(addition|removal)$/.test(type))) {
+      demand(role === "system", `a ${type} block is outside a system message`);
+      demand(headers["anthropic-beta"]?.includes("inline-tools-2026-09-15"), `${type} needs its beta header`);
+      if (tool.type === "tool_definition") known.add(tool.definition.name);
+      else demand(known.has(tool.name), "tool_reference_unresolved");
+    }
+  }
+}
+
+function checkAnthropicRequest(body, headers, prefixes: Set<string>) {
   const { model = "", messages, tools, tool_choice, thinking, max_tokens, output_config } = body;
   checkTools(
     tools?.map(({ name, input_schema }) => ({ name, schema: input_schema })),
@@ -129,9 +141,12 @@ function checkAnthropicRequest(body, prefixes: Set<string>) {
   demand(!budget || (budget >= 1024 && budget < max_tokens), "the budget for thinking is out of range");
   demand(!/opus-5-5/.test(model) || !thinking || thinking.type === "adaptive", "this model's thinking is adaptive");
   demand(!/haiku-4-5/.test(model) || thinking?.type !== "adaptive", "this model has no adaptive thinking");
-  demand(messages.at(-1).role === "user", "the last message is the assistant's");
-  for (const [index, { role, content }] of messages.entries()) {
-    demand(role === (index % 2 ? "assistant" : "user"), "the roles do not alternate");
+  demand(messages.at(-1).role !== "assistant", "the last message is the assistant's");
+  const roles = messages.map(({ role }) => role).join(" ");
+  demand(/^(user (system )?assistant )*user( system)?$/.test(roles), "the roles are out of order");
+  demand(!roles.includes("system") || /-5-5/.test(model), "role 'system' is not supported on this model");
+  checkToolChanges(body, headers);
+  for (const [index, { content }] of messages.entries()) {
     demand(content.length > 0, "an empty message");
     const results = content.filter(({ type }) => type === "tool_result");
     const calls = messages[index - 1]?.content.filter(({ type }) => type === "tool_use") ?? [];
@@ -183,10 +198,10 @@ function checkGeminiRequest({ contents, tools, toolConfig, generationConfig }, u
 /** Returns a function that throws for a request that the wire's providers would refuse. It serves one server. */
 export function createRules(wire: string) {
   const prefixes = new Set<string>();
-  return (body, url: string) => {
+  return (body, url: string, headers) => {
     if (wire === "chat") checkChatRequest(body);
     else if (wire === "responses") checkResponsesRequest(body);
-    else if (wire === "anthropic") checkAnthropicRequest(body, prefixes);
+    else if (wire === "anthropic") checkAnthropicRequest(body, headers, prefixes);
     else checkGeminiRequest(body, url);
   };
 }

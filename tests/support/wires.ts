@@ -203,7 +203,7 @@ export async function startWire(name: WireName, turns: WireTurn[], server?, mode
     requests.push({ url: incoming.url ?? "", headers: incoming.headers, body, text });
     try {
       expect(wire.answered(body).map(([id]) => id)).toEqual(wire.asked(body));
-      checkRequest(body, incoming.url ?? "");
+      checkRequest(body, incoming.url ?? "", incoming.headers);
     } catch (error) {
       return response.writeHead(400).end(String(error));
     }

@@ -54,6 +54,13 @@ test.each([
     expect(switched.result.text, switched.stderr).toBe("It is there.");
     expect(server.requests).toHaveLength(wire === "anthropic" ? 13 : 12);
     expect(server.requests[3].text).toContain("Also mind b.txt.");
+    if (wire === "anthropic") {
+      // The resumed Run has more tools. Its prompt still only grows, so Claude keeps its thinking.
+      const [before, after] = [server.requests[8], server.requests[9]];
+      expect([after.body.system, after.body.tools]).toEqual([before.body.system, before.body.tools]);
+      expect(after.text).toMatch(/signed:t5.*signed:t7.*"role":"system".*"tool_addition".*"name":"write"/);
+      expect(server.requests[11].text).toMatch(/signed:t5.*signed:t9/);
+    }
     // DeepSeek wants all of its thinking back, whatever has happened since.
     if (wire === "chat") expect(server.requests[11].text).not.toContain('"reasoning_content":" "');
   },

@@ -31,9 +31,10 @@ test("the results go back with their thinking, and the compacted conversation go
   expect([result.text, requests.length]).toEqual(["Done.", 5]);
 
   const [, before, , asked, after] = requests;
-  expect(outline(asked).slice(-2)).toEqual([
+  expect(outline(asked).slice(-3)).toEqual([
     "assistant: thinking tool_use tool_use",
-    "user: tool_result tool_result text",
+    "user: tool_result tool_result",
+    "system: text",
   ]);
   // Other tools or another choice of tools would empty the provider's cache.
   expect({ ...asked.body, messages: [] }).toEqual({ ...before.body, messages: [] });
@@ -60,7 +61,7 @@ test("a call beside the note is not run", async () => {
 });
 
 test("if the request for the note fails, the Run goes on without it", async () => {
-  const refuse = (response) => response.writeHead(400).end("not today");
+  const refuse = (response) => response.writeHead(403).end("not today");
   const { result, requests } = await runOnClaude([...FIRST_TURNS, refuse, { text: "Done." }]);
   expect(result.text).toBe("Done.");
   expect(outline(requests[4]).at(-1)).toBe("user: tool_result tool_result");
