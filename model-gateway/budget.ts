@@ -1,5 +1,5 @@
 // Keeps one budget for all of a home's Runs. A call may start while what has been used, together with the most that the
-// calls under way could still use, is under the budget. So the home passes it by one call at most, however many Runs
+// calls under way could still use, is under the budget. So the home exceeds it by one call at most, however many Runs
 // there are.
 import { EventEmitter, once } from "node:events";
 import { spellDuration } from "../proto/domain/durations.ts";
@@ -35,7 +35,7 @@ export class Budget {
   readonly #store: SpendingStore;
   /** The most that each call under way could use, by its id in the store. */
   readonly #underWay = new Map<number, Amount>();
-  /** The corrections that the store has not taken yet, as on a full disk. No call starts before it has. */
+  /** Ended calls' real amounts, which the store could not yet take, as on a full disk. No call starts before it has. */
   readonly #unsaved = new Map<number, Amount>();
   readonly #emitter = new EventEmitter().setMaxListeners(0);
   #droppedOldCallsAtMs = 0;

@@ -71,7 +71,7 @@ export class Credentials {
     this.#vault.delete("login", providerId);
   }
 
-  /** Lists the providers that have a stored key, each as it was when the key was stored. */
+  /** Lists the providers that have a login, which is a stored key, each as it was when the key was stored. */
   listLogins(): Provider[] {
     return this.#readLogins().flatMap(({ provider }) => provider ?? []);
   }

@@ -30,6 +30,7 @@ const NO_QUOTA = /insufficient_quota|exceeded_current_quota|enforced_spend_limit
 const RETRYABLE_STATUSES = [408, 409];
 const BUSY_STATUSES = [502, 503, 504, 529];
 const RATE_LIMIT = /rate.?limit|usage.?limit|throttlingException/i;
+/** This is the code for the usage limit of a ChatGPT subscription. */
 const PLAN_LIMIT = /subscription_sharing_usage_limit_exceeded/;
 /** Google says the first with status 400, and AWS the last two with status 403. */
 const REFUSED_KEY =
@@ -54,6 +55,7 @@ export function toModelFault(error: unknown, credential: Credential): ModelFault
     message: `${id} (${baseUrl}): ${toSafeSentence(failure.message, credential)}`,
     retryAfterMs: findRetryAfterMs(failure.headers, failure.details, Date.now()),
   });
+  // Status 200 marks a reply that began and was then blocked or too large. With no status, the connection broke.
   fault.mayBeBilled = failure.status === 200 || (kind === "transient" && failure.status === undefined);
   if (kind === "busy") fault.isRateLimit = failure.status === 429 || RATE_LIMIT.test(failure.details);
   if (PLAN_LIMIT.test(failure.details)) fault.message += " See https://chatgpt.com/settings/usage.";
@@ -80,7 +82,7 @@ function classify({ status, details, message, headers }: WireError): ModelFaultK
   if (status === 402 || NO_QUOTA.test(text)) return "fatal";
   if (status === undefined && UNTRUSTED_CERTIFICATE.test(message)) return "fatal";
   if (status === 413 || OVER_MINUTE_LIMIT.test(text) || (status !== 429 && OVERFLOW.test(text))) return "overflow";
-  // A usage limit is not worth an SDK's quick retry, but it does end.
+  // A usage limit does end, so it is waited for even if `x-should-retry` tells an SDK not to try again.
   if (status === 429 || DATE_IN_BODY.test(text)) return "busy";
   const shouldRetry = headers?.get("x-should-retry");
   const isRetryable = status === undefined || status >= 500 || RETRYABLE_STATUSES.includes(status);

@@ -58,7 +58,7 @@ export async function* generate(
   }
 }
 
-/** It follows a change of key or of organization, and also happens with no known cause. */
+/** Such a refusal follows a change of API key or of organization, and also happens with no known cause. */
 function isRefusalOfThinking(error: unknown): boolean {
   return (
     error instanceof WireError && (error.status === 400 || error.status === 404) && REFUSED_THINKING.test(error.details)

@@ -14,10 +14,10 @@ const SERVER: openid.ServerMetadata = {
   revocation_endpoint: `${ISSUER}/api/accounts/oauth/revoke`,
   jwks_uri: `${ISSUER}/.well-known/jwks.json`,
 };
-/** A first sign-in names this client, and its answer brings the id of the installation's own. */
+/** A first sign-in names this OAuth client, and its answer brings the id of a client for this installation alone. */
 const REGISTERING_CLIENT = "dynamic_agent_client";
 const RESOURCE = { resource: "https://api.openai.com/v1" };
-/** Without this scope, a sign-in only says who the user is. */
+/** This OAuth scope allows the use of the user's subscription. Without it, a sign-in only says who the user is. */
 const PLAN_SCOPE = "chatgpt.tokens.use.direct";
 const SCOPES = `openid profile email offline_access resource.invoke ${PLAN_SCOPE}`;
 const USUAL_LIFETIME_SECONDS = 3600;

@@ -3,7 +3,10 @@ import type { Price } from "../proto/gen/qi/v1/gateway.ts";
 import type { Usage } from "../proto/gen/qi/v1/types.ts";
 
 const MILLION = 1_000_000;
-/** Staying under a lower edge than this would take so many compactions that it would cost more than it saves. */
+/**
+ * An edge is a size of prompt above which each token costs more. Staying under a lower edge than this would take so
+ * many compactions that it would cost more than it saves.
+ */
 const LOWEST_USEFUL_EDGE = 100_000;
 
 /** Returns dollars, or undefined if the price or the token count is not known. */

@@ -39,7 +39,7 @@ export class RateLimits {
   }
 }
 
-/** Providers limit each model apart, so a backup with the same key is not paused. */
+/** Providers limit each model apart, so a backup model with the same key is not paused. */
 function nameLimit({ provider, key, account }: Credential, model: string): string {
   return sha256(JSON.stringify([provider.baseUrl, key, account, model]));
 }

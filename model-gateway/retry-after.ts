@@ -8,7 +8,7 @@ const MAX_WAIT_MS: number = 2 ** 31;
 const UNIT_MS: Record<string, number> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 /** Gemini has a field. Inside a stream OpenAI has the wait only in its message, as in "try again in 1m30.5s". */
 const DURATION_IN_BODY = /(?:"retryDelay":\s*"|try again in )((?:[\d.]+(?:h|ms|m|s))+)\b/;
-/** A plan's usage limit has one of these. */
+/** The error for a subscription's usage limit has one of these. */
 const SECONDS_IN_BODY = /"resets_in_seconds":\s*(\d+)/;
 const EPOCH_IN_BODY = /"resets_at":\s*(\d+)/;
 export const DATE_IN_BODY: RegExp = /regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC/;

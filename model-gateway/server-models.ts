@@ -1,4 +1,4 @@
-// Asks a provider's own server which models it has, and a local server how large its window really is.
+// Asks a provider's own server which models it has, and a local server how large its context window really is.
 import * as z from "zod";
 import { Model, type Provider } from "../proto/gen/qi/v1/gateway.ts";
 import { rethrowIfBug } from "../proto/sys/errors.ts";
@@ -25,7 +25,7 @@ const ListedModel = z.object({
   meta: z.object({ n_ctx: WindowTokens }).nullish(),
 });
 const ModelList = z.object({ data: z.array(ListedModel).nullish() });
-/** A ChatGPT plan has a list of another shape, with its best models first. */
+/** A ChatGPT subscription has a list of another shape, with its best models first. */
 const PlanModelList = z.object({
   models: z.array(z.object({ slug: z.string(), visibility: z.string(), context_window: WindowTokens })),
 });

@@ -65,7 +65,7 @@ export function gatewayService(home: string): ServiceMethods<ModelGatewayService
     const profileRegion = await readProfileRegion(pickAwsVariables(request.variables));
     return { ...request, logins: credentials.listLogins(), catalog, profileRegion };
   };
-  /** If the plan's models cannot be listed, the user has to name one. */
+  /** Finds the default model after a ChatGPT sign-in. If the models cannot be listed, the user has to name one. */
   const findFirstModel = async (provider: Provider, route: Route | undefined): Promise<string> => {
     const { models } = await listModels(catalog, credentials.open(HeldKey.create({ provider, route })));
     return models[0]?.id ?? "";
@@ -90,7 +90,7 @@ export function gatewayService(home: string): ServiceMethods<ModelGatewayService
     async *hold(request, { signal }): AsyncGenerator<HoldResponse> {
       const call = required(request.call, "call");
       const query = await toQuery(call.request);
-      // The model has been chosen already. If its key has gone since, the provider's refusal leads to the backups.
+      // The model has been chosen already. If its key has gone since, the provider's refusal leads to a backup model.
       const access = resolveAccess(query, query.provider);
       const facts = describeModel(catalog, access.provider, query.model);
       const provider = fitToModel(query, access.provider, facts);

@@ -1,5 +1,5 @@
 // Sign in with ChatGPT, as OpenAI describes it for open-source tools at developers.openai.com/siwc. Each installation
-// registers a client of its own, with no secret. The tokens are sealed as the provider's login.
+// registers an OAuth client of its own, with no secret. The tokens are sealed as the provider's login, or stored key.
 import { randomUUID } from "node:crypto";
 import { refusal } from "../proto/domain/problems/index.ts";
 import { SIGN_IN_PROVIDER } from "../proto/domain/providers.ts";

@@ -32,7 +32,7 @@ export class SpendingStore {
     return this.budget.dailyUsd > 0 || this.budget.dailyTokens > 0;
   }
 
-  /** A client that reconnects sends its old budget again, so only one that was read later counts. */
+  /** A client that reconnects sends its old budget again, so only one that was read from the settings later counts. */
   setBudget(budget: HomeBudget): void {
     if (budget.readAtMs <= this.budget.readAtMs && this.budget.readAtMs <= Date.now()) return;
     const isNoLimit = !this.hasLimit && !budget.dailyUsd && !budget.dailyTokens;

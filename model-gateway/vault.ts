@@ -5,12 +5,13 @@ import { writeDurably } from "../proto/sys/disk.ts";
 import { sha256 } from "../proto/sys/hash.ts";
 import { seal, sealingKey, unseal } from "../proto/sys/seal.ts";
 
-/** A held key lasts as long as a lease. Only a crash at the very end of a Run leaves one to expire. */
+/** A held key lasts as long as the broker's leases. Only a crash at the very end of a Run leaves one to expire. */
 const HELD_LIFETIME_MS = 7 * 24 * 3_600_000;
 
 /**
- * `held` is a detached Run's or a watcher's key, named by its handle. `login` is a stored key, and `registration` is
- * what a sign-in keeps after a logout. Those two are named by their provider.
+ * `held` is the API key of a watcher, or of a Run that goes on without a client, named by its handle. `login` is a key
+ * that the user has stored, and `registration` is the OAuth client that a sign-in keeps after a logout. Those two are
+ * named by their provider.
  */
 type KeyKind = "held" | "login" | "registration";
 

@@ -16,7 +16,7 @@ export function offerKernelTools(options: RunOptions): ToolSpec[] {
   return offerTools(TOOLS, options);
 }
 
-/** Any other call goes to the executor, which also answers a call to a tool that does not exist. */
+/** A call that is not the kernel's goes to the executor, which also answers one to a tool that does not exist. */
 export function isKernelTool(call: ToolCall, settings: RunStarted): boolean {
   const tool = findTool(call);
   if (!tool || !settings.options || (tool.internal && !isScripted(settings))) return false;

@@ -19,7 +19,7 @@ export interface ChildTasks {
   sharesAttachments?: boolean;
 }
 
-/** A child that could not start, or could not be followed to its end, has only a problem. */
+/** A child that could not start, or could not be followed to its end, has only `problem`, a text that says why. */
 export type ChildReport = { child: string; hasUnknownEffect: boolean } & (
   | { ended: RunEnded; work: ChildWork }
   | { problem: string }

@@ -12,7 +12,7 @@ import { type Declared, defineTool, type Tool, type ToolContext, type ToolOutcom
 
 const MAX_CHILDREN = 4;
 const MAX_TASK_CHARS = 32_000;
-/** A child needs one Step to work in and one to hand off. */
+/** A child needs one Step to work in, and a last one with no tools, in which it says what is done and what is left. */
 const MIN_STEPS = 2;
 // The result has this much of each child. The child's artifact has the rest.
 const ANSWER_TOKENS = 1000;
@@ -79,7 +79,7 @@ function childRole(settings: RunStarted, name: string | undefined): Partial<RunO
 
 function childLimits({ options, session }: ToolContext): Partial<RunOptions> {
   const { wallTimeMs, maxStepsPercent, contextTokensPercent, model } = options.delegation ?? Delegation.create();
-  // The key of the children's model is numbered after those of the backups and the summarizer.
+  // The gateway holds this model's API key as HANDLE/SLOT. Its slot follows those of the backup models and summarizer.
   const keySlot = String(options.backups.length + (options.summarizer ? 2 : 1));
   const window = Math.floor((session.gauge.window * contextTokensPercent) / 100);
   return {

@@ -8,7 +8,10 @@ import { type Declared, defineTool, type Tool, type ToolContext, type ToolOutcom
 
 const MAX_QUERY_CHARS = 2000;
 const MATCHES = 6;
-/** An event's id, perhaps with an offset. The pattern is not in the schema, where every request would pay for it. */
+/**
+ * This matches an event's id, perhaps with an offset into its text, as in e12+500. The schema that the model is shown
+ * leaves the pattern out, since every request would pay for it.
+ */
 const ID = /^([eE]?[0-9]{1,12}([+][0-9]{1,9})?)?$/;
 /** A page is also kept to a fifth of the window. */
 const PAGE_CHARS = 24_000;

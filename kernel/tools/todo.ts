@@ -11,10 +11,10 @@ const MAX_LEVELS = 4;
 const MAX_TITLE_CHARS = 300;
 const MAX_NOTE_CHARS = 1000;
 const SHOWN_TOKENS = 600;
-/** A word of this length still matches with a typo of one letter. */
+/** A word whose length is between these two still matches with a typo of one letter. */
 const MIN_TYPO_LETTERS = 6;
 const MAX_TYPO_LETTERS = 20;
-/** A longer call has to give exact titles, since matching holds up the kernel. */
+/** A call with more items than this has to give exact titles, since matching by words holds up the kernel. */
 const MAX_LOOSE_MATCHES = 40;
 
 /** Caches the forms of each title's words. */

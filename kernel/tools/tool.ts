@@ -17,6 +17,7 @@ import type { ExchangeStream } from "../../proto/rpc/streams.ts";
 import type { Session } from "../session/session.ts";
 import type { ChildReport, ChildTasks } from "./child-tasks.ts";
 
+/** This is the resource for a call that touches only its own Session. */
 export const OWN_SESSION: Resource = Resource.create({ kind: "artifacts", name: "session" });
 
 export interface Tool<Parameters extends z.ZodObject = z.ZodObject> extends ToolDefinition<RunOptions, Parameters> {
@@ -36,6 +37,7 @@ export interface ToolContext {
   signal: AbortSignal;
   /** It is aborted when the Run is to stop. The call should then wind up and still give a result. */
   stopping: AbortSignal;
+  /** `ledger` has the facts that outlast a compaction, such as todos, and `gauge` measures the context window's use. */
   session: Pick<
     Session,
     "ref" | "state" | "history" | "ledger" | "gauge" | "transcript" | "log" | "directory" | "memoryOwner" | "secrets"

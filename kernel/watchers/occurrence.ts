@@ -1,5 +1,6 @@
-// An occurrence is one firing of a watcher. It may run two things: the condition and the model. Each is a Run whose
-// request is named after the occurrence, so a new kernel finds it and does not repeat it.
+// An occurrence is one firing of a watcher. It may run two things: the condition, a command that exits with 0 if the
+// model is needed, and then the model. Each is a Run whose request is named after the occurrence, so a new kernel finds
+// it and does not repeat it.
 import { DriveRequest, Reversal, type RunCredentials } from "../../proto/gen/qi/v1/kernel.ts";
 import { type Authority, type Result, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
@@ -62,7 +63,7 @@ export async function runModel(
   stop: AbortSignal,
 ): Promise<RunOutcome> {
   const { session } = occurrence;
-  // A watcher's own command takes the place of the home's notice.
+  // A watcher's own `notify` command takes the place of the notice that is set up for the whole home.
   const options = { ...required(watcher.options, "options"), notifies: !watcher.notify };
   const request = { session, request: session, prompt: watcher.prompt, options };
   const outcome = await runToEnd(kernel, watcher, { request, internal: { note: noteOn(watcher, occurrence) } }, stop);

@@ -31,9 +31,12 @@ const FILE_POLL = { factor: 50, leastMs: 500, mostMs: 60_000 };
 const MAX_UNSETTLED_POLLS = 20;
 /** After a Run has waited for its provider in vain, the next one begins no sooner than this. */
 const HOLD_MS = 60_000;
-/** These end a Run, and pass with time alone. */
+/** These problems end a Run, and go away with time alone. */
 const PASSING_PROBLEMS: readonly string[] = ["waitedTooLong", "waitWouldBeTooLong", "homeBudgetSpent"];
-/** A program of the user's may answer each Run with a change, as a server's log does, and must not wake it for ever. */
+/**
+ * A program of the user's may answer each Run by changing a watched file, as a server does its log. That wakes the
+ * watcher at most this many times in a row.
+ */
 const MAX_REPEATS = 3;
 const REMEMBERED_REQUESTS = 16;
 const TEXT_TOKENS = 500;
@@ -187,7 +190,7 @@ export class WatcherLoop {
     const { watcher } = this;
     const { signal } = this.#stop;
     let outcome: RunOutcome;
-    // The loop tries the same occurrence again after an error from here.
+    // This throws if the disk is full, and the loop then tries the same occurrence again.
     if (!signal.aborted) requireRoom(this.#kernel.home);
     try {
       if (watcher.condition && !occurrence.needed) {
@@ -267,7 +270,10 @@ export class WatcherLoop {
     return clip(pendingTrigger && pendingTrigger !== trigger ? `${pendingTrigger}; ${trigger}` : trigger, TEXT_TOKENS);
   }
 
-  /** A watcher with no command of its own has the home's notices. Those of its Runs follow from their Sessions. */
+  /**
+   * Runs the watcher's `notify` command. A watcher with none uses the notices that are set up for the whole home. Those
+   * follow from a Run's Session, so one is added here only for an occurrence that started no Run.
+   */
   async #notify(occurrence: Occurrence): Promise<void> {
     const { id, notify: command, desktop } = this.watcher;
     const { signal } = this.#stop;
@@ -293,6 +299,7 @@ export class WatcherLoop {
     const { gateway, executor } = this.#kernel.peers;
     await discardCommandSession(this.#kernel, this.watcher);
     await retryWhileUnavailable(() => gateway.drop({ handle: id }));
+    // Keeping an empty environment deletes the stored one.
     await retryWhileUnavailable(() => executor.keepEnvironment({ owner: id }));
     this.#store.retire(id);
   }

@@ -69,7 +69,7 @@ export class Watchers {
     return this.#find(id, "noSuchWatcher");
   }
 
-  /** `name` is an event that watchers listen for, or else one watcher's id. */
+  /** `name` is an event that watchers listen for, which is a name that the user chose, or else one watcher's id. */
   fire({ name, note, request }: FireRequest): Watcher[] {
     const listening = this.list().filter(({ events }) => events.includes(name.toLowerCase()));
     const named = listening.length > 0 ? listening : [this.#find(name, "noSuchWatcherOrEvent")];

@@ -1,12 +1,14 @@
-// Models that their providers offer, and that the shipped data set lacks. The data set comes first once it has one, and
-// a test then asks for the entry here to be deleted.
+// Models that their providers offer, and that the shipped data set from models.dev lacks. The data set comes first once
+// it has one, and a test then asks for the entry here to be deleted.
 import { Model, type Price } from "../../proto/gen/qi/v1/gateway.ts";
 
+/** Each price is for a million tokens. */
 type Dollars = [input: number, output: number, cached: number, cacheWrite: number];
 
 const UP_TO_MAX = { names: ["low", "medium", "high", "xhigh", "max"] };
 const CLAUDE = { contextWindow: 1_000_000, maxOutputTokens: 128_000, efforts: UP_TO_MAX };
 const GPT = { contextWindow: 922_000, maxOutputTokens: 128_000, efforts: UP_TO_MAX };
+/** A call whose prompt has more tokens than this is billed at the higher price. */
 const GPT_PRICE_EDGE = 272_000;
 
 const ENTRIES: Record<string, Partial<Model>[]> = {

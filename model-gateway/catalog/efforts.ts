@@ -1,11 +1,11 @@
-// Maps the effort that the user asks for to one that the model accepts, because providers refuse any other.
+// Maps the reasoning effort that the user asks for to one that the model accepts, because providers refuse any other.
 import type { Model, ProviderWire } from "../../proto/gen/qi/v1/gateway.ts";
 
 /** The efforts with which a model thinks, from the least to the most. */
 const LEVELS = ["minimal", "low", "medium", "high", "xhigh", "max"];
 /** The wires that take a budget of tokens for thinking have a budget for each of these. */
 const BUDGET_LEVELS = ["minimal", "low", "medium", "high", "max"];
-/** On OpenAI's wires each vendor switches thinking off in a way of its own, and Qi knows those of these. */
+/** On OpenAI's wires each vendor switches thinking off in a way of its own. Qi knows the way for these vendors. */
 const DIALECTS_WITH_SWITCH = ["deepseek", "kimi", "openrouter"];
 
 /** Returns the efforts that Qi can ask of the model on this wire, or undefined if they are not known. */

@@ -10,7 +10,7 @@ export interface CatalogHeader {
   source: string;
   /** The day on which the data was current, as YYYY-MM-DD. */
   date: string;
-  /** The providers that speak one of Qi's wires at a fixed address, with one key. */
+  /** The providers that speak one of Qi's wires at a fixed address, with one API key. */
   providers: Record<string, Pick<Provider, "wire" | "baseUrl" | "apiKeyEnv">>;
 }
 

@@ -5,7 +5,7 @@ import { ADDED_MODELS } from "./additions.ts";
 import type { Catalog } from "./catalog.ts";
 import { listEfforts } from "./efforts.ts";
 
-/** A gateway or a cloud often serves these makers' models under the makers' own names. */
+/** A reseller or a cloud often serves these makers' models under the makers' own names. */
 const MAKERS: readonly { id: string; names: RegExp }[] = [
   { id: "openai", names: /^(gpt-|o\d)/ },
   { id: "anthropic", names: /^claude-/ },
@@ -13,9 +13,9 @@ const MAKERS: readonly { id: string; names: RegExp }[] = [
 ];
 /** Matches the date or version after a model's name, as in gpt-5-2025-08-07 or claude-opus-5-5@default. */
 const VERSION_SUFFIX = /(@\w+|-\d{4}-?\d\d-?\d\d(-v\d(:\d)?)?)$/;
-/** Matches what a gateway or Bedrock puts before a maker's name for a model. */
+/** Matches what a reseller or Bedrock puts before a maker's name for a model. */
 const ROUTING_PREFIX = /^(.*\/)?((\w+\.)?anthropic\.)?/;
-/** A ChatGPT plan gives its models a smaller window than the API does. */
+/** A ChatGPT subscription gives its models a smaller window than the API does. */
 const PLAN_WINDOW = 272_000;
 const CLAUDE = /claude/i;
 
@@ -69,7 +69,7 @@ function fitToProvider(model: Model, provider: Provider): Model {
 
 function wireOf(model: Model, provider: Provider): ProviderWire {
   if (provider.dialect === "vertex" && CLAUDE.test(model.id)) return "anthropic";
-  // This plan has the Responses API only for Alibaba's own models.
+  // This provider is a subscription of Alibaba's, and has the Responses API only for Alibaba's own models.
   if (provider.id === "qianwenai" && !model.id.startsWith("qwen")) return "chat";
   return model.wire;
 }

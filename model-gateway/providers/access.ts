@@ -1,5 +1,6 @@
-// Decides which key may go to a provider. A key belongs to one origin: a variable's key to the origin that its provider
-// is set up with, and a stored key to the origin that it was stored for. An address in a request moves neither.
+// Decides which API key may go to a provider. A key belongs to one URL origin: an environment variable's key to the
+// origin that its provider is set up with, and a login, which is a stored key, to the origin that it was stored for.
+// An address in a request moves neither.
 import { refusal, stateProblem } from "../../proto/domain/problems/index.ts";
 import { originOf } from "../../proto/domain/providers.ts";
 import type { Access, AccessKeySource, GoogleAccount, Provider } from "../../proto/gen/qi/v1/gateway.ts";
@@ -81,9 +82,9 @@ function findKey(query: Query, known: Provider, provider: Provider): ResolvedAcc
   const awsAccess = mayUseVariable && provider.dialect === "bedrock" && findAwsAccess(query, provider);
   if (awsAccess) return awsAccess;
 
-  const homeVariable = divertingVariable ?? addressVariable;
-  const home = homeVariable ? `the address in ${homeVariable}` : originOf(known);
-  const variableNote = variableKey ? `${provider.apiKeyEnv} is for ${home} alone.` : "";
+  const keyAddressVariable = divertingVariable ?? addressVariable;
+  const keyAddress = keyAddressVariable ? `the address in ${keyAddressVariable}` : originOf(known);
+  const variableNote = variableKey ? `${provider.apiKeyEnv} is for ${keyAddress} alone.` : "";
   const note = login ? `The stored key is for ${originOf(login)} alone.` : variableNote;
   const variable = mayUseVariable ? provider.apiKeyEnv : "";
   const onRejection = stateProblem("noKeyWasSent", { ...values, variable, note: joinSentences(note, addressNote) });
@@ -143,7 +144,7 @@ function accessWithGoogleAccount(query: Query, provider: Provider, account: Goog
 }
 
 /**
- * With OPENAI_BASE_URL at a gateway, OPENAI_API_KEY is that gateway's key, and OpenAI must not get it whatever the
+ * With OPENAI_BASE_URL at a reseller, OPENAI_API_KEY is that reseller's key, and OpenAI must not get it whatever the
  * settings say. Returns the name of such a variable, if this provider would take the key to its maker's own host.
  */
 function findDivertingVariable(query: Query, provider: Provider): string | undefined {

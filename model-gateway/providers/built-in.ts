@@ -153,7 +153,7 @@ export function catalogIdOf({ id, fromCatalog }: Provider): string | undefined {
   return fromCatalog ? id : ENTRIES.find((entry) => entry.id === id)?.catalogId;
 }
 
-/** Azure and a ChatGPT plan serve OpenAI's own API. */
+/** Azure and a ChatGPT subscription serve OpenAI's own API. */
 export function isOpenAi({ dialect }: Provider): boolean {
   return dialect === "openai" || dialect === "azure" || dialect === "chatgpt";
 }

@@ -11,7 +11,7 @@ import { isOpenAi } from "./built-in.ts";
 
 /** OpenAI trains these models to edit files with apply_patch. */
 const TRAINED_ON_PATCHES = /(^|[/.])(gpt-(4\.1|[5-9])|codex-)/;
-/** The terms of Alibaba's plans allow a key only in a tool that a person is using, and not in scripts. */
+/** The terms of Alibaba's subscriptions allow a key only in a tool that a person is using, and not in scripts. */
 const INTERACTIVE_ONLY_HOST = /^(token-plan\..*|coding(-intl)?\.dashscope)\.aliyuncs\.com$/;
 /** Claude's wire needs an output limit, and thinking counts towards it. */
 const CLAUDE_OUTPUT_TOKENS: Record<string, number> = { high: 64_000, xhigh: 128_000, max: 128_000 };

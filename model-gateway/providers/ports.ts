@@ -5,7 +5,7 @@ import { BUILT_IN_PROVIDERS } from "./built-in.ts";
 /** vLLM, llama.cpp and most development servers default to these, so they are listed only if a provider is set up there. */
 const COMMON_PORTS = [8000, 8080];
 
-/** Lists the ports that a provider may use. A task that got one of them could pose as that provider. */
+/** Lists the ports that a provider may use. A background task that got one of them could pose as that provider. */
 export function listProviderPorts(query: Query, chosen: Provider): number[] {
   const setUp = listKnownProviders(query).filter(
     ({ id, baseUrl }) => id === query.provider || findEntry(query, id) || !isBuiltInAddress(baseUrl),

@@ -11,7 +11,7 @@ type AwsCredentials = Awaited<ReturnType<GetAwsCredentials>>;
 /** Credentials are fetched again when they have less than this left, so a Run outlasts them. */
 const RENEW_BEFORE_MS = 300_000;
 
-/** The gateway has no environment of its own, so the library is told each of the terminal's variables. */
+/** The gateway has no environment of its own, so the library is told each variable from the user's terminal. */
 export function findAwsCredentials(variables: AwsVariables, region: string, agent: Agent): GetAwsCredentials {
   const fetchCredentials = chooseSource(variables, { requestHandler: { httpsAgent: agent } });
   // A profile's SSO region comes before this one, which is only the default for a token service.

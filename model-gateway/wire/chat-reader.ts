@@ -170,7 +170,7 @@ export class ChatReader implements StreamReader {
       cached: details?.cached_tokens ?? counts.prompt_cache_hit_tokens ?? counts.cached_tokens ?? 0,
     };
     this.#reply.cacheWriteTokens = details?.cache_write_tokens ?? details?.cache_creation_input_tokens ?? 0;
-    // With the user's own key for the model's maker, OpenRouter's `cost` is only its fee.
+    // With the user's own key for the model's maker (BYOK), OpenRouter's `cost` is only its fee.
     const makersCost = counts.is_byok ? counts.cost_details?.upstream_inference_cost : undefined;
     this.#reply.costUsd = makersCost ? makersCost + (counts.cost ?? 0) : (counts.cost ?? undefined);
   }

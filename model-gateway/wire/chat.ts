@@ -29,6 +29,7 @@ const AFTER_RESULTS = { role: "assistant", content: "I have the results." };
 
 export const chat: Wire = { send, describeOrigin, createReader: (reply) => new ChatReader(reply) };
 
+/** Thinking goes back only in a call with the same origin. That is the model, and for Claude also the prompt. */
 function describeOrigin(call: ModelCall): string {
   return /claude/i.test(call.model) ? describePromptOrigin(call) : describeModelOrigin(call);
 }
@@ -56,7 +57,7 @@ function buildFields(call: ModelCall): object {
   return {
     model,
     stream: true,
-    // Mistral sends the usage unasked, and caches only under a key.
+    // Mistral sends the usage unasked, and caches a prompt only if it is given a cache key.
     stream_options: isAtMistral(call) ? undefined : { include_usage: true },
     prompt_cache_key: isAtMistral(call) ? sha256(call.system) : undefined,
     tools: formatTools(tools, ({ name, description, parameters }) => ({

@@ -58,7 +58,10 @@ type Args = z.infer<typeof Args>;
 
 export class GeminiReader implements StreamReader {
   readonly #reply: ReplyBuilder;
-  /** A signature has to go back on the part that it came on, so the reply's parts are kept as they came. */
+  /**
+   * A signature is an opaque token for the model's thinking. Later requests have to send it back on the part that it
+   * came on, so the reply's parts are kept as they came.
+   */
   readonly #parts: StoredPart[] = [];
   /** The latest call. Vertex may send its arguments piece by piece. */
   #currentCall: { call: ToolCall; args: Args; isIncomplete: boolean } | undefined;

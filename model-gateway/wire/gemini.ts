@@ -102,7 +102,7 @@ function buildThinkingConfig({ model, effort, facts }: ModelCall): ThinkingConfi
   if (!effort) return offered?.length ? { includeThoughts: true } : undefined;
   const includeThoughts = effort !== "none";
   if (model.includes("gemini-2")) return { includeThoughts, thinkingBudget: BUDGET_BY_EFFORT[effort] ?? MAX_BUDGET };
-  // Gemma has only two levels, and the lower one is its switch.
+  // Gemma has only two levels, and the lower one switches its thinking off.
   if (effort === "none" && facts.hasThinkingSwitch) return { thinkingLevel: "MINIMAL" as ThinkingLevel };
   const level = offered?.includes(effort) && includeThoughts ? effort : (NEAREST_LEVELS[effort] ?? effort);
   return { includeThoughts, thinkingLevel: level.toUpperCase() as ThinkingLevel };
@@ -137,12 +137,15 @@ function formatResult(message: Message, references: CallReferences, nestsImages:
   return [{ functionResponse: result }, ...images];
 }
 
-/** A reply goes back part for part. Its stored parts have each call's place, id and signature, and no more of it. */
+/**
+ * A reply goes back part for part. Of each call, its stored parts have only the place, the id and the signature, which
+ * is an opaque token for the model's thinking.
+ */
 function formatReply(message: Message, modelCall: ModelCall, references: CallReferences): Part[] {
   const signed = readReplayState<Part[]>(message, describeModelOrigin(modelCall), modelCall);
-  const layout = signed ?? layOutUnsignedReply(message, listCallIds(message, modelCall));
+  const storedParts = signed ?? layOutUnsignedReply(message, listCallIds(message, modelCall));
   const calls = [...message.calls];
-  const parts = layout.map((part) => {
+  const parts = storedParts.map((part) => {
     const call = part.functionCall && calls.shift();
     if (!call) return part;
     const reference = { ...part.functionCall, name: call.tool };

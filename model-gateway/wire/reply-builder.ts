@@ -9,7 +9,7 @@ import {
 } from "../../proto/gen/qi/v1/types.ts";
 import { WireError } from "../wire-error.ts";
 
-/** This limits text, thinking, arguments and state together, so that a reply always fits in a gRPC message. */
+/** This limits text, thinking, arguments and replay state together, so that a reply always fits in a gRPC message. */
 const MAX_REPLY_CHARS = 16 * 1024 * 1024;
 const MAX_REPLY_CALLS = 1000;
 
@@ -24,6 +24,7 @@ export class ReplyBuilder {
   /** This is set only if the provider says what it charged. */
   costUsd: number | undefined;
   finish: ReplyFinish = "stop";
+  /** The provider marks the text as a remark on the way, and not as an answer. */
   isCommentary = false;
   readonly #previews: Preview[] = [];
 
@@ -53,7 +54,10 @@ export class ReplyBuilder {
     throw new WireError(`the reply is over ${MAX_REPLY_CHARS} characters or ${MAX_REPLY_CALLS} calls`, { status: 200 });
   }
 
-  /** Gives each call a name and an id of its own, where the provider did not. */
+  /**
+   * Gives each call a name and an id of its own, where the provider did not. `replayState` is what the provider wants
+   * back in later requests, such as signed thinking, and `origin` names the model that may get it.
+   */
   build(origin: string, replayState: object | undefined): Reply {
     const state = replayState ? JSON.stringify(replayState) : "";
     this.checkSize(state.length);

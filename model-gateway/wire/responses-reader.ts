@@ -88,6 +88,7 @@ export class ResponsesReader implements StreamReader {
     }
     this.#setUsage(this.#finalResponse);
     const messages = items.filter(({ type }) => type === "message");
+    // OpenAI's `phase` says whether a message is a remark on the way or the final answer.
     reply.isCommentary = messages.length > 0 && messages.every(({ phase }) => phase === "commentary");
 
     // The items can stand for the reply only if they have a message exactly when the reply has text.

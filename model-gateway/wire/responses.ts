@@ -37,7 +37,7 @@ function buildFields(call: ModelCall): object {
   const isOpenAiApi = isOpenAi(credential.provider);
   const wantsSummary = isOpenAiApi && effort !== "none" && maySend(credential, "reasoningSummary");
   const isKnownNotToReason = isOpenAiApi && call.facts.efforts?.names.length === 0;
-  // Ark refuses any field that it does not know.
+  // Ark, which is Volcengine's API, refuses any field that it does not know.
   const refusesInclude = dialect === "ark" || isKnownNotToReason || !maySend(credential, "encryptedReasoning");
   return {
     model,
@@ -47,7 +47,7 @@ function buildFields(call: ModelCall): object {
     tools: formatAllTools(call),
     tool_choice: forbidTools && tools.length > 0 ? "none" : undefined,
     reasoning: effort ? { effort, summary: wantsSummary ? "auto" : undefined } : undefined,
-    // A ChatGPT plan refuses this field.
+    // A ChatGPT subscription refuses this field.
     max_output_tokens: dialect === "chatgpt" ? undefined : maxOutputTokens || undefined,
     include: refusesInclude ? undefined : ["reasoning.encrypted_content"],
     prompt_cache_key: isOpenAiApi || credential.provider.id === "xai" ? sha256(system) : undefined,
@@ -66,7 +66,7 @@ function formatAllTools(call: ModelCall): object[] | undefined {
   return tools && name ? [{ type: "namespace", name, description: "The tools of this coding agent.", tools }] : tools;
 }
 
-/** A ChatGPT plan takes functions only inside a namespace. */
+/** A ChatGPT subscription takes functions only inside a namespace. */
 function namespaceOf({ credential }: ModelCall): string | undefined {
   return credential.provider.dialect === "chatgpt" ? "qi" : undefined;
 }
@@ -101,7 +101,10 @@ function formatReply(message: Message, index: number, call: ModelCall): object[]
   return text ? [{ ...formatText(text, index, call), phase: readPhase(message, call) }, ...calls] : calls;
 }
 
-/** OpenAI's models do worse if a message loses its phase. It outlasts the reasoning beside it, and a change of model. */
+/**
+ * A message's phase says whether it is a remark on the way or the final answer, and OpenAI's models do worse without
+ * it. So it goes back even when the reasoning beside it cannot, as after a change of model.
+ */
 function readPhase({ reasoning }: Message, { credential: { provider } }: ModelCall): unknown {
   const isFromProvider = reasoning?.origin.startsWith(`${provider.id}/`) && reasoning.origin.endsWith(provider.wire);
   const items: OutputItem[] = isFromProvider && reasoning?.state ? JSON.parse(reasoning.state) : [];

@@ -16,6 +16,7 @@ export interface CheckTool {
   keys?: { [File in Manifest]?: string[] };
   /** Matches a comment or an annotation that silences it. */
   suppression?: RegExp;
+  /** How it reports each test. `json` is Jest's form, `surefire` is Maven's, and `libtest` is Rust's. */
   report?: ReportFormat;
   /**
    * Text that is added to environment variables so that it reports each test. `{reports}` stands for a directory in the
@@ -25,6 +26,7 @@ export interface CheckTool {
   projectFiles?: string[];
 }
 
+/** This hook is a script of Qi's that makes a runner write a report. It is in executor/checks/reports/hooks.ts. */
 const LOAD_NODE_HOOK = { NODE_OPTIONS: '--require "{reports}/hook.cjs"' };
 const PYTHON_PROJECT = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "conftest.py"];
 

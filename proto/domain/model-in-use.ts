@@ -1,11 +1,11 @@
-// Which model a Session is calling. The core, the context's gauge and the front ends all fold events through this.
+// Which model a Session is calling. The kernel's core and context, and the front ends, all fold events through this.
 import type { ModelChoice, RunOptions } from "../gen/qi/v1/types.ts";
 import type { EventBody } from "./events.ts";
 
 export interface ModelInUse {
   /** The options of the last Run that had any, as last amended. */
   readonly options: RunOptions | undefined;
-  /** 0 for the Run's own model, 1 for its first backup, and so on. */
+  /** 0 for the Run's own model, 1 for the first backup model that it falls back on, and so on. */
   readonly backupNumber: number;
 }
 
@@ -19,7 +19,7 @@ export function foldModelInUse(before: ModelInUse, body: EventBody): ModelInUse 
       // An undo has no options, and calls no model.
       return body.value.options ? { options: body.value.options, backupNumber: 0 } : before;
     case "runAmended": {
-      // An approval also amends the Run. Only a new key slot means that the user chose another model.
+      // An approval also amends the Run. Only a new `keySlot`, which names an API key, means a new choice of model.
       const { options } = body.value;
       const isNewChoice = options?.keySlot !== before.options?.keySlot;
       return { options, backupNumber: isNewChoice ? 0 : before.backupNumber };

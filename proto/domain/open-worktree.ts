@@ -1,4 +1,5 @@
-// Whether a Session has an open worktree. The kernel and the front ends both fold events through this.
+// Whether a Session has an open worktree: a copy of the workspace that has been neither applied nor dropped. The kernel
+// and the front ends both fold events through this.
 import type { EventBody } from "./events.ts";
 import { asKind } from "./run-kinds.ts";
 

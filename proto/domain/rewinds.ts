@@ -1,4 +1,5 @@
-// Which of a Session's events the model still sees after its rewinds.
+// Which of a Session's events the model still sees after its rewinds, each of which takes the conversation back to an
+// earlier event.
 import type { Rewind } from "../gen/qi/v1/kernel.ts";
 
 /** The rewinds come oldest first. */

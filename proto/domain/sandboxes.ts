@@ -4,7 +4,7 @@ import { platform } from "../sys/platform.ts";
 
 /**
  * Whether the sandbox can put a directory at another path. Without mounts, $TMPDIR stands in for /tmp, and a copy of
- * the workspace is used where it lies.
+ * the workspace is used where it lies. The kind `local` is bubblewrap on Linux, and sandbox-exec on macOS.
  */
 export function hasMounts(kind: SandboxKind): boolean {
   return kind === "docker" || (kind === "local" && platform.hasNamespaces);

@@ -1,6 +1,9 @@
 const FENCE = /^ {0,3}```([^`]*)$/;
 
-/** The JSON of a structured answer, as written: all of it, or else its last code block of JSON or of no language. */
+/**
+ * Returns the JSON in an answer that has to fit a schema, as written. That is its last code block of JSON or of no
+ * language, or the whole answer if it has no such block.
+ */
 export function jsonIn(answer: string): string {
   const lines = answer.split("\n");
   let [found, open] = [lines, undefined as { from: number; language: string } | undefined];

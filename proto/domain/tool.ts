@@ -12,7 +12,10 @@ import {
 import { messageOf } from "../sys/errors.ts";
 import { sha256 } from "../sys/hash.ts";
 
-/** `Offer` is what the service knows of the Run that the tool may be offered to. Each service adds its own `declare`. */
+/**
+ * `Offer` is what the service knows of the Run that the tool may be offered to. Each service adds its own method
+ * `declare`, which makes a CallDeclaration from a call's arguments.
+ */
 export interface ToolDefinition<Offer, Parameters extends z.ZodObject = z.ZodObject> {
   name: string;
   /** Keep it short, since it is sent with every request to the model. */

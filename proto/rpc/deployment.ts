@@ -12,6 +12,7 @@ export const SERVICE_PORT = 7400;
  */
 export interface Identity {
   version: 1;
+  /** Its private TLS key. */
   key: string;
   certificate: string;
   /** The services that it may call. */

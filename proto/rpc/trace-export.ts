@@ -9,8 +9,8 @@ import type { Span } from "./span.ts";
 
 const tracersByEndpoint = new Map<string, Tracer>();
 /**
- * The tracers' id generator gives these to the next span. An Action's ids follow from its name, so they outlast a
- * restart.
+ * The tracers' id generator gives these to the next span. The ids of an Action's own span follow from the Action's id,
+ * so they outlast a restart.
  */
 let nextIds = { traceId: "", spanId: "" };
 

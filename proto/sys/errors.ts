@@ -60,7 +60,7 @@ export function rethrowIfBug(error: unknown): void {
   if (isProgrammingError(error)) throw error;
 }
 
-/** Unwraps a protobuf message field, which the wire format always lets a sender leave out. */
+/** Unwraps a value that must be there, such as a message field, which protobuf always lets a sender leave out. */
 export function required<T>(value: T | undefined, name: string): T {
   if (value === undefined) throw new TypeError(`${name} is missing`);
   return value;

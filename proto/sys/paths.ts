@@ -50,7 +50,10 @@ export function changesDirectory(home: string): string {
   return join(home, "changes");
 }
 
-/** These parts of a project's directory can be made again. Qi 0.1.0 left `snapshots` there. */
+/**
+ * These parts of a project's directory can be made again. `results` has the known results of checks. Qi 0.1.0 left
+ * `snapshots` there.
+ */
 export const PROJECT_CACHES: readonly string[] = ["cache", "layer", "results", "snapshots"];
 
 /** `folder` is the part of the project's directory to look in, since an archived Session lies in another. */

@@ -3,7 +3,7 @@
 export interface Platform {
   /** Node's name for the system. It is for showing, and never for deciding. */
   name: string;
-  /** What the local sandbox is made with, where there is one. */
+  /** What the local sandbox is made with, where there is one. Seatbelt is what macOS's sandbox-exec applies. */
   localSandbox: "bubblewrap" | "seatbelt" | undefined;
   /** The system has /proc, with its files on processes, sockets and mounts. */
   hasProcFiles: boolean;

@@ -4,7 +4,7 @@ let runner: { context: { work?: () => unknown }; script: Script } | undefined;
 
 /**
  * Runs synchronous work, and returns undefined if it runs out of time or of stack. A small text can keep a parser busy
- * for ever, which would stop the executor for every Session, or the client from reading keys.
+ * for ever, which would stop the executor for every Session, or the client from reading keystrokes.
  */
 export function runWithTimeLimit<T>(work: () => T, timeoutMs: number): T | undefined {
   runner ??= { context: createContext({}), script: new Script("work()") };

@@ -8,7 +8,7 @@ export const EXECUTOR_PROBLEMS = {
   pathIsSocket: "The {role} {path} is a socket.",
   pathNotSocket: "{path} is not a Unix socket.",
 
-  // Finding the project's checks.
+  // Finding the project's checks. A manifest here is a file such as package.json.
   manifestUnreadable: "{file} must be a file of at most {most} bytes.",
   manifestNotJson: "{file} is not valid JSON in UTF-8: {cause}.",
 
@@ -21,7 +21,7 @@ export const EXECUTOR_PROBLEMS = {
 
   noticeFailed: "The notification failed. {cause}",
 
-  // MCP servers.
+  // MCP servers. An item is a server's tool, prompt or resource, and is "bound" once the user has approved it.
   mcpFailed: "The MCP server {server} failed: {cause}",
   mcpNeedsLogin: "The MCP server {server} needs the user to log in.",
   mcpNeedsVariable: "The MCP server {server} needs {variable}.",

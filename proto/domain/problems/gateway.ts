@@ -10,7 +10,7 @@ export const GATEWAY_PROBLEMS = {
   priceUnknown: "The price of {model} is unknown.",
   catalogNotRefreshed: "The catalog is as it was, because {url} could not be used: {cause}.",
 
-  // Cautions, which do not stop a Run.
+  // Cautions, which do not stop a Run. A plan here is a provider's subscription.
   modelRetired: "The catalog lists {model} as retired.",
   planForbidsUnattendedUse:
     "The terms of the plan behind {provider} forbid scripts and other unattended use, so this could cost you the plan.",

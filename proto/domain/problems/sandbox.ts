@@ -13,6 +13,7 @@ export const SANDBOX_PROBLEMS = {
     "The sandbox does not start: {cause}\nQi runs in a container, and its host's AppArmor restricts the user namespaces that bubblewrap needs, as on Ubuntu 24.04 and later.",
   workspaceOfAnotherUser:
     "Qi runs as root, and the workspace {workspace} belongs to user {uid}. Root has no privileges in the sandbox, so commands would be denied access to it.",
+  // Seatbelt is the sandbox of macOS.
   seatbeltFailed: "The sandbox does not start: {cause}\nsandbox-exec does not run inside another sandbox.",
   landlockMissing:
     "This machine has no Landlock that Qi can use. That needs Linux 5.19 or later, with Landlock among its security modules, and in a container an engine that allows its calls.",
