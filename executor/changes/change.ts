@@ -29,6 +29,8 @@ export interface Change {
   disputed?: boolean;
   /** A file tool made the change, or a command that names the file as one to edit. */
   byHand?: boolean;
+  /** git made the change, in a command behind the write barrier. */
+  byGit?: boolean;
   /** The HEAD of the path's repository when the change began. */
   position?: HeadPosition;
 }

@@ -40,7 +40,7 @@ import { Store } from "./store/store.ts";
 import { applySteps } from "./undo/apply.ts";
 import { describeChanges, describePlan } from "./undo/describe.ts";
 import { planUndo } from "./undo/plan.ts";
-import { takeBack } from "./undo/take-back.ts";
+import { takeBackGitChanges } from "./undo/take-back.ts";
 import { Workspace } from "./workspace.ts";
 import { changesToApply } from "./worktree/apply.ts";
 import { listFiles, readBase, writeBase } from "./worktree/base-listing.ts";
@@ -149,21 +149,13 @@ export class Operations {
     ];
   }
 
-  /**
-   * Call this before a command that `takeBack` may have to reverse, if a background task has run since the last effect.
-   */
-  markEffectStart(background: BackgroundWriters): void {
-    this.#live?.markEffectStart(background.barrier);
-    this.#barrier?.gitAttempts.clear();
-  }
-
   /** Lists the files of the working tree that git has tried to change during the effect under way. */
   listGitAttempts(): string[] {
     return this.#barrier?.gitAttempts.list() ?? [];
   }
 
-  takeBack(background: BackgroundWriters): Promise<string[]> {
-    return takeBack(required(this.#live, "the recording"), background);
+  takeBackGitChanges(background: BackgroundWriters): Promise<string[]> {
+    return takeBackGitChanges(required(this.#live, "the recording"), background);
   }
 
   /** Makes the recorder read each shared dependency directory from the place where its overlay is mounted. */

@@ -13,6 +13,8 @@ export interface ProcessInfo {
   group: number;
   name: string;
   isZombie: boolean;
+  /** Whether it has a controlling terminal. Only /proc tells. */
+  hasTerminal?: boolean;
 }
 
 /** A container often has no `ps`, and macOS has no /proc. */
@@ -36,9 +38,11 @@ export function listProcessesInProc(): ProcessInfo[] {
 
 /** Returns undefined if there is no such process. */
 export function readProcess(pid: number): ProcessInfo | undefined {
-  const [, name, state, parent, group] = /\((.*)\) (\S) (\d+) (\d+)/s.exec(readProcFile(`${pid}/stat`) ?? "") ?? [];
+  const stat = readProcFile(`${pid}/stat`) ?? "";
+  const [, name, state, parent, group, terminal] = /\((.*)\) (\S) (\d+) (\d+) \d+ (-?\d+)/s.exec(stat) ?? [];
   if (name === undefined) return undefined;
-  return { pid, name, parent: Number(parent), group: Number(group), isZombie: state === "Z" };
+  const hasTerminal = terminal !== "0";
+  return { pid, name, parent: Number(parent), group: Number(group), isZombie: state === "Z", hasTerminal };
 }
 
 /** This is much quicker than a listing. It is false where Linux does not tell. */

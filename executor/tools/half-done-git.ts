@@ -1,6 +1,6 @@
 // git cannot change a file that the sandbox hides or protects, or that lies outside a subdirectory workspace. It does
-// not stop at such a file, but leaves a checkout, a merge or a stash half done. So a command in which git came across
-// one is taken back as a whole.
+// not stop at such a file, but leaves a checkout, a merge or a stash half done. So if git came across one, all that it
+// did in that command is taken back. What other programs did stays.
 import { relative } from "node:path";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
@@ -8,19 +8,13 @@ import { isWithin } from "../../proto/sys/paths.ts";
 import { isWritableIn, type Layout } from "../sandbox/layout.ts";
 import type { ToolContext } from "./tool.ts";
 
-export const TAKEN_BACK_CODE = "GIT_HALF_DONE";
+export const HALF_DONE_CODE = "GIT_HALF_DONE";
 const MAX_NAMED_PATHS = 3;
 /** Matches how git says that it could not change a file of its working tree. */
 const GIT_COULD_NOT_WRITE =
   /^(error|warning|fatal): (unable to (unlink|create (file|symlink))|failed to remove|cannot create directory) .*: (Read-only file system|Device or resource busy|Operation not permitted)$/m;
 const MAY_BE_HALF_DONE =
   "[sandbox: git could not change some files, so its work may be half done. Look at `git status` and `git stash list`]";
-
-/** Call this before a command. It sets what background tasks have done so far apart from what the command does. */
-export async function markCommandStart({ scope, changes }: ToolContext): Promise<void> {
-  if (!changes.hasBackgroundWriter(scope)) return;
-  await changes.call(scope, "markEffectStart", [changes.findBackgroundWriters(scope)]);
-}
 
 export async function takeBackHalfDoneGit(result: Result, layout: Layout, context: ToolContext): Promise<Result> {
   const { scope, sandbox, changes } = context;
@@ -35,23 +29,26 @@ export async function takeBackHalfDoneGit(result: Result, layout: Layout, contex
 
   const names = listSome(refused.map((path) => relative(scope.origin, path)));
   const advice = refused.every((path) => isWithin(scope.origin, path))
-    ? "Leave that out, as with `-- . ':!NAME'`, or ask to run git outside the sandbox"
+    ? "If only its times differ, run `git status` and try again. Else leave it out, as with `-- . ':!NAME'`, or ask to run git outside the sandbox"
     : "Keep git to the workspace, as with `git stash push -- .`, or ask the user to start Qi at the repository's top";
   const problem = `git may not change ${names} here, so its work was only half done`;
   const note = `[sandbox: ${problem}. ${await takeBack(context)}. ${advice}]`;
-  const failure = result.outcome === "cancelled" ? {} : ({ outcome: "failed", code: TAKEN_BACK_CODE } as const);
+  const failure = result.outcome === "cancelled" ? {} : ({ outcome: "failed", code: HALF_DONE_CODE } as const);
   return { ...addNote(result, note), ...failure, blocked: true, touched: [] };
 }
 
 /** Returns a sentence that says how that went. */
-async function takeBack({ scope, changes }: ToolContext): Promise<string> {
+async function takeBack({ scope, changes, sandboxes }: ToolContext): Promise<string> {
+  const look = "Look at `git status` and `git stash list`";
   try {
-    const left = await changes.call(scope, "takeBack", [changes.findBackgroundWriters(scope)]);
-    const exceptions = left.length > 0 ? `, except for ${listSome(left)}` : "";
-    return `Qi put the files and the repository back as they were before this whole command${exceptions}`;
+    const inTheWay = await changes.call(scope, "takeBackGitChanges", [changes.findBackgroundWriters(scope)]);
+    // A sensitive file that the Run made would otherwise look edited by the user, and be hidden.
+    sandboxes.layoutBuilder(scope).masks.commandEnded(Date.now());
+    if (inTheWay.length > 0) return `Qi could not take that back, because of ${listSome(inTheWay)}. ${look}`;
+    return "Qi has taken back all that git did in this command, any commit included. Other programs ran on half-changed files, and what they wrote stays";
   } catch (error) {
     rethrowIfBug(error);
-    return `Qi could not take this command back: ${messageOf(error)}. Look at \`git status\``;
+    return `Qi could not take that back: ${messageOf(error)}. ${look}`;
   }
 }
 

@@ -10,7 +10,7 @@ import { startTask } from "../process/tasks/calls.ts";
 import type { Layout } from "../sandbox/layout.ts";
 import type { CheckPlacement } from "../sandbox/sandboxes.ts";
 import { listEditedPaths } from "../syntax/edited-paths.ts";
-import { markCommandStart, TAKEN_BACK_CODE, takeBackHalfDoneGit } from "./half-done-git.ts";
+import { HALF_DONE_CODE, takeBackHalfDoneGit } from "./half-done-git.ts";
 import { startInDirectory } from "./shell-directory.ts";
 import { inferNeeds, Needs, resourcesFor } from "./shell-needs.ts";
 import { PROFILES, toCommandLine } from "./shell-profiles.ts";
@@ -84,10 +84,9 @@ async function runInForeground(line: string, timeoutMs: number, context: ToolCon
   const options = { advises: !context.scope.byUser, amendResult };
   // A watcher's condition is often a test run, which fails if it cannot write its caches.
   const where = context.scope.unrecorded && !context.sandbox.writable ? THROWAWAY_VIEW : "session";
-  await markCommandStart(context);
   const result = await runCommand(line, timeoutMs, where, { ...context, onOutput }, options);
-  // A command that was stopped may have had more tests to run. One that was taken back ran them on other files.
-  const hasNoTestResults = result.exitCode === undefined || result.code === TAKEN_BACK_CODE;
+  // A command that was stopped may have had more tests to run. After half-done git work, they ran on the wrong files.
+  const hasNoTestResults = result.exitCode === undefined || result.code === HALF_DONE_CODE;
   return hasNoTestResults ? result : { ...result, tests: await testReader.finish(context) };
 }
 

@@ -177,12 +177,15 @@ export class Barrier {
       const ruling = supervisor?.rule(notification, call, intent);
       const { liveRecording } = this;
       if (!isRecorded || !liveRecording || !intent || intent.access === "read") return ruling;
-      this.gitAttempts.note(liveRecording.workspace, notification.pid, intent);
+      const isGit = this.gitAttempts.note(liveRecording.workspace, notification.pid, intent);
       if (ruling !== undefined) return ruling;
       const path = this.#toWorkspacePath(intent.path, supervisor);
       const to = "to" in intent ? this.#toWorkspacePath(intent.to, supervisor) : undefined;
       if (!(path || to) || !this.#linux.isWaiting(descriptor, notification)) return undefined;
       liveRecording.recorder.process = notification.pid;
+      liveRecording.recorder.isGit = isGit;
+      // git releases its index once it has written the working tree. What happens to those files next is not its doing.
+      if (isGit && path?.endsWith("/index.lock")) liveRecording.recorder.settleOwnChanges();
       const answer = this.intercept(intent.access, [path ?? "", to ?? ""]);
       if (answer === undefined) recordIntent(liveRecording.recorder, { ...intent, path, to }, call.unlinkedFile);
       return answer;

@@ -1,7 +1,7 @@
-// Collects the files of the working tree that git tries to change during an effect, whether or not the sandbox lets it.
-// A process counts as git once it has locked an index, as git does before it updates a working tree. Its children count
-// too, since `git stash` leaves a part of its work to `git clean`.
+// Tells git's syscalls from those of other programs, and collects the files of the working tree that git tries to change
+// during an effect, whether or not the sandbox lets it.
 import { isWithin } from "../../../proto/sys/paths.ts";
+import { rebasePath } from "../../files/path-info.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { readProcess } from "../../sandbox/process-tree.ts";
 import type { ChangeIntent } from "../../sandbox/seccomp/stopped-call.ts";
@@ -11,22 +11,20 @@ const IN_GIT_DIRECTORY = /\/\.git(\/|$)/;
 
 export class GitAttempts {
   readonly #paths = new Set<string>();
-  /** The processes that have locked an index. */
-  readonly #lockers = new Set<number>();
+  readonly #gitProcesses = new Set<number>();
   readonly #parents = new Map<number, number>();
 
-  note(workspace: Workspace, process: number, intent: ChangeIntent): void {
-    if (
-      intent.access === "create" &&
-      intent.path?.endsWith("/index.lock") &&
-      isInGitDirectory(workspace, intent.path)
-    ) {
-      this.#lockers.add(process);
+  /** Returns whether git is making the syscall. Its paths may be those of a worktree's copy, as under Landlock. */
+  note(workspace: Workspace, process: number, intent: ChangeIntent): boolean {
+    const paths = ("to" in intent ? [intent.path, intent.to] : [intent.path]).filter((path) => path !== undefined);
+    const filePaths = paths.filter((path) => !isInGitDirectory(workspace, path));
+    if (!this.#isGit(process, filePaths.length < paths.length)) return false;
+    const [own] = workspace.roots;
+    for (const path of filePaths) {
+      const inSandbox = own ? rebasePath(path, own.hostPath, own.sandboxPath) : path;
+      if (isWithin(workspace.repositoryTop, inSandbox)) this.#paths.add(inSandbox);
     }
-    if (this.#lockers.size === 0 || !(this.#lockers.has(process) || this.#lockers.has(this.#parentOf(process)))) return;
-    for (const path of "to" in intent ? [intent.path, intent.to] : [intent.path]) {
-      if (path && isWithin(workspace.repositoryTop, path) && !isInGitDirectory(workspace, path)) this.#paths.add(path);
-    }
+    return true;
   }
 
   /** Returns the absolute paths, as the sandbox has them, that were noted since the last `clear`. */
@@ -36,8 +34,22 @@ export class GitAttempts {
 
   clear(): void {
     this.#paths.clear();
-    this.#lockers.clear();
+    this.#gitProcesses.clear();
     this.#parents.clear();
+  }
+
+  /**
+   * Reading a process's name at each syscall would slow every command. So it is read only when the process changes a git
+   * directory, as git does before it updates a working tree, or is a child of git, as `git clean` is of `git stash`.
+   */
+  #isGit(process: number, changesGitDirectory: boolean): boolean {
+    const known = this.#gitProcesses;
+    if (known.has(process)) return true;
+    const mayBeGit = changesGitDirectory || (known.size > 0 && known.has(this.#parentOf(process)));
+    const found = mayBeGit ? readProcess(process) : undefined;
+    // Only a background task has a terminal, and its git is no part of the effect.
+    if (found?.name === "git" && !found.hasTerminal) known.add(process);
+    return known.has(process);
   }
 
   #parentOf(process: number): number {

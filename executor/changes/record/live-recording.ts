@@ -39,7 +39,8 @@ export class LiveRecording {
     this.#recording = this.#openRecording();
     this.recorder = new WriteRecorder(workspace, this.#recording);
     this.recorder.adopt(unfinished);
-    this.markEffectStart(false);
+    this.recorder.settle(false);
+    this.#effectStart = this.#recording.logLength;
   }
 
   /** Finalises a recording that was open when its executor crashed. */
@@ -62,12 +63,6 @@ export class LiveRecording {
   /** The offset in the recording's log at which the changes of the effect under way begin. */
   get effectStart(): number {
     return this.#effectStart;
-  }
-
-  /** Flushes what background tasks have changed so far, so that it does not count among the next effect's changes. */
-  markEffectStart(hasBackgroundWriter: boolean): void {
-    this.recorder.settle(hasBackgroundWriter);
-    this.#effectStart = this.#recording.logLength;
   }
 
   /** Closes the current recording, and continues in that of another segment. */

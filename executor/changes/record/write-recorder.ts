@@ -4,10 +4,10 @@
 import type { BigIntStats } from "node:fs";
 import { logIfBug } from "../../base/bugs.ts";
 import { ancestorsOf } from "../../files/tree/encoded-paths.ts";
-import { type Entry, kindOf } from "../../files/tree/entry.ts";
+import { type Entry, isContentKept, kindOf } from "../../files/tree/entry.ts";
 import { changeTokenOf } from "../../files/tree/file-tree.ts";
 import type { Change, HeadPosition } from "../change.ts";
-import { packedRefsFor } from "../git-files.ts";
+import { gitFileOf, packedRefsFor } from "../git-files.ts";
 import { detachLink, isMovedLink, type Recording, type RecordingLine } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 import { HardLinks } from "./hard-links.ts";
@@ -41,6 +41,8 @@ export type StillWritingTest = (workspace: Workspace, pending: PendingChange) =>
 export class WriteRecorder implements Recorder {
   /** The pid of the process whose syscall is being handled. The barrier supplies this and `mayStillBeWriting`. */
   process = 0;
+  /** Whether that process is git. Its changes are recorded apart from any others, so that they can be taken back. */
+  isGit = false;
   mayStillBeWriting: StillWritingTest = () => false;
   #workspace: Workspace;
   #recording: Recording;
@@ -86,6 +88,7 @@ export class WriteRecorder implements Recorder {
     this.#recording = recording;
     for (const { change, process } of open) {
       this.process = process;
+      this.isGit = false;
       this.before("write", change.path);
     }
   }
@@ -104,6 +107,7 @@ export class WriteRecorder implements Recorder {
    */
   expectOwnWrites(): void {
     this.process = 0;
+    this.isGit = false;
     this.#expectsOwnWrites = true;
   }
 
@@ -190,6 +194,11 @@ export class WriteRecorder implements Recorder {
     if (this.#pending.size === 0) this.#positions = undefined;
   }
 
+  /** Finalises the changes that the present process has made outside git's directories. */
+  settleOwnChanges(): void {
+    this.#endAll(({ process, change }) => (process === this.process && !gitFileOf(change.path) ? "end" : "wait"));
+  }
+
   close(): void {
     this.settle(false);
     deletePlainBackups(this.#workspace, this.#unneededCopies.values());
@@ -222,16 +231,18 @@ export class WriteRecorder implements Recorder {
   #begin(access: Access, path: string, stats: BigIntStats | undefined): void {
     this.#workspace.tree.checkLength(path);
     const pending = this.#pending.get(path);
-    if (pending && (access === "metadata" || !pending.change.metadata)) {
+    const isSameAuthor = Boolean(pending?.change.byGit) === this.isGit;
+    if (pending && isSameAuthor && (access === "metadata" || !pending.change.metadata)) {
       if (stats && (access === "write" || access === "move")) this.#detachProvisionalLink(path, stats);
       pending.process = this.process;
       pending.atMs = Date.now();
       return;
     }
-    // A pending metadata-only change has no backup of the content, so it is finalised and a new change begins.
+    // A pending change by another author, or one that has no backup of the content, is finalised, and a new one begins.
     if (pending) this.#end(pending, new NewContentKeeper(this.#workspace, this.#recording));
     this.#notePosition(path);
     const begun = { ...this.#keep(access, path, stats), process: this.process, atMs: Date.now() };
+    if (this.isGit) begun.change.byGit = true;
     this.#pending.set(path, begun);
     this.#lines.push({ began: begun.change });
     // An undo needs `packed-refs` as it was when a loose ref changed. "move" backs it up without assuming an unlink.
@@ -244,7 +255,10 @@ export class WriteRecorder implements Recorder {
     if (!stats?.isFile() || !before) return { change: { path, before } };
     const token = changedWithinClockTick(stats) ? undefined : changeTokenOf(stats);
     const lastResult = this.#lastResults.get(path);
-    if (lastResult?.token === changeTokenOf(stats)) return { change: { path, before: lastResult.entry }, token };
+    // An undo of the whole Run needs no content in between, but taking back git's change does.
+    const needsContent = this.isGit && !isContentKept(lastResult?.entry);
+    if (lastResult?.token === changeTokenOf(stats) && !needsContent)
+      return { change: { path, before: lastResult.entry }, token };
     if (access === "metadata") return { change: { path, before, metadata: true } };
     const { entry, isProvisional } = keepOriginal(this.#recording, path, before, stats, access);
     this.#hasUnsyncedOriginals = true;

@@ -1,5 +1,5 @@
-// Takes back one command's changes as soon as it has ended. That is recorded like any other change of the Run's, so the
-// two cancel out in its diff and its undo.
+// Takes back what git has changed during a command, for tools/half-done-git.ts. That is recorded like any other change of
+// the Run's, so the two cancel out in its diff and its undo.
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { ChangeSet, readRecording } from "../change-set.ts";
 import type { BackgroundWriters, LiveRecording } from "../record/live-recording.ts";
@@ -9,20 +9,20 @@ import { applySteps } from "./apply.ts";
 import { planUndo } from "./plan.ts";
 
 /**
- * Reverses the changes of the effect under way. While a background task is running, git-ignored files stay as they are,
- * since they may be the task's output. Returns the names of the files and refs that could not be put back.
+ * Returns the names of the files and refs that stand in the way, such as a file that was edited after git wrote it.
+ * Nothing is then changed, since a stash or a commit that would go may have the only other copy of that file.
  */
-export async function takeBack(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
+export async function takeBackGitChanges(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
   const { workspace, recorder, effectStart } = live;
-  const hasBackgroundTask = background.barrier || background.scan;
   live.settle(background);
   const { ended } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
-  const set = new ChangeSet(workspace, ended);
+  const byGit = ended.filter(({ byGit }) => byGit);
+  const set = new ChangeSet(workspace, byGit);
   await classifyPaths(set);
-  for (const [path, ignoredRoot] of set.ignoredAs) if (ignoredRoot && hasBackgroundTask) set.histories.delete(path);
   const plan = await planUndo(set, false);
+  const inTheWay = [...[...plan.conflicts, ...plan.refused].map(decodePath), ...plan.obstacles.map(({ name }) => name)];
+  if (inTheWay.length > 0) return inTheWay;
   recorder.expectOwnWrites();
   const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder }, plan.steps);
-  const paths = [...plan.conflicts, ...plan.refused, ...applied.changedMeanwhile].map(decodePath);
-  return [...paths, ...plan.obstacles.map(({ name }) => name), ...applied.failures];
+  return [...applied.changedMeanwhile.map(decodePath), ...applied.failures];
 }

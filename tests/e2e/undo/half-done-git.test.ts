@@ -7,6 +7,7 @@ import { IDENTITY } from "./git-cases.ts";
 import { asUser, COMMANDS, expectRoundTrip, meanwhile, pause, stateOf } from "./support.ts";
 
 const home = sharedHome();
+const WITH_TASKS = ["--allow", "write,execute,background"];
 const TAKEN_BACK = "failed GIT_HALF_DONE";
 
 /** Each branch changes pkg/f, and all but `inside` also change something outside pkg. */
@@ -29,7 +30,7 @@ describe.each([
 ])("in the %s sandbox", (sandbox, test) => {
   const flags = [...COMMANDS, "--sandbox", sandbox];
 
-  test("a command in which git could not change the rest of the repository has no effect", async () => {
+  test("git has no effect in a command in which it could not change the rest of the repository", async () => {
     const { top, workspace } = makeMonorepo("echo unsaved > pkg/g");
     const before = stateOf(top);
     const commands = [
@@ -40,7 +41,8 @@ describe.each([
       "git merge deletes",
       "git reset --hard adds",
       "git cherry-pick adds",
-      "echo 3 > h && git add . && git commit -qm mine && git rebase edits",
+      "git commit -qam mine && git rebase edits",
+      "git worktree add -q ../second",
       "git checkout edits -- ../a f",
     ];
     const states: object[] = [];
@@ -50,7 +52,7 @@ describe.each([
     const { outcomes, model, result } = await run(home, workspace, turns, flags);
     expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
     expect(model.results()[0]).toContain("git may not change ../a here");
-    expect(model.results()[0]).toContain("as they were before this whole command.");
+    expect(model.results()[0]).toContain("Qi has taken back all that git did in this command");
     expect(states).toEqual(turns.map(() => before));
     expect((await home.qi(["diff", result.session])).stdout).not.toContain("+++");
   });
@@ -74,7 +76,7 @@ describe.each([
     await expectRoundTrip(home, session, before, () => stateOf(top));
   });
 
-  test("a command in which git could not change a hidden or protected file has no effect", async () => {
+  test("git has no effect in a command in which it could not change a hidden or protected file", async () => {
     const { top } = makeMonorepo(`echo KEY=first > .env; git add .env; git commit -qm env
       git checkout -qb env; echo KEY=second > .env; echo 2 > a; git commit -qam env
       git checkout -qb settings main; mkdir .qi; touch .qi/config.toml; echo 2 > a; git add .; git commit -qm settings
@@ -100,6 +102,47 @@ describe.each([
     expect([top.git("status", "--short"), top.read(".env")]).toEqual([" M .env\n?? .env.local\n", "KEY=mine\n"]);
   });
 
+  test("what other programs wrote stays, and git's stash gives back even large and ignored files", async () => {
+    const { top, workspace } = makeMonorepo("echo theirs > a; echo mine > pkg/user.log");
+    const turns = [
+      sh("head -c 2000000 /dev/urandom > large; sha1sum large > sum"),
+      sh("echo moved > $TMPDIR/in; mv $TMPDIR/in .; echo edited > f; git stash -q --all; echo later > later"),
+      sh("sha1sum -c sum && cat in f user.log later"),
+      "done",
+    ];
+    const { outcomes, model } = await run(home, workspace, turns, flags);
+    expect(outcomes).toEqual(["completed", TAKEN_BACK, "completed"]);
+    expect(model.results()[2]).toBe("large: OK\nmoved\nedited\nmine\nlater");
+    expect(top.git("stash", "list")).toBe("");
+  });
+
+  test("nothing is taken back if that would lose an edit that came after git's", async () => {
+    const { top, workspace } = makeMonorepo("echo theirs > a; echo unsaved > pkg/f");
+    const { model } = await run(home, workspace, [sh("git stash -q; echo later > f"), "done"], flags);
+    expect(model.results()[0]).toContain("Qi could not take that back, because of f.");
+    expect([workspace.read("f"), top.git("show", "stash:pkg/f")]).toEqual(["later\n", "unsaved\n"]);
+  });
+
+  test("it is taken back in a worktree too, and the Run's own .env stays readable", async () => {
+    const { top } = makeMonorepo("mkdir .qi; echo 1 > .qi/notes.md; git add .; git commit -qm notes");
+    const turns = [
+      sh("echo KEY=own > .env; echo 2 > a"),
+      sh("git stash -qu; git rm -q .qi/notes.md"),
+      sh("cat .env a; git stash list"),
+      "done",
+    ];
+    const { outcomes, model } = await run(home, top, turns, [...flags, "--worktree"]);
+    expect(outcomes, model.results().join("\n")).toEqual(["completed", TAKEN_BACK, "completed"]);
+    expect(model.results()[2]).toBe("KEY=own\n2");
+  });
+
+  test("a commit stays if only its hook could not write", async () => {
+    const hook = "printf '#!/bin/sh\\necho 1 > lib/cache; true' > .git/hooks/pre-commit; chmod +x .git/hooks/*";
+    const { top, workspace } = makeMonorepo(hook);
+    const { outcomes } = await run(home, workspace, [sh("echo 2 > f && git commit -qam mine"), "done"], flags);
+    expect([outcomes, top.git("log", "-1", "--format=%s")]).toEqual([["completed"], "mine\n"]);
+  });
+
   test("git's work stays if it changes no file outside, and so does that of a program that only tried to", async () => {
     const nested = `git init -q lib/inner; cd lib/inner; echo 1 > i; git add .; git ${IDENTITY} commit -qm i; touch i`;
     const { top, workspace } = makeMonorepo(`(${nested}); git add lib/inner 2>/dev/null; git commit -qm inner`);
@@ -122,20 +165,43 @@ sandboxed("git switches the whole tree if the user has let commands write there"
   expect([outcomes, top.git("status", "--short", "--branch")]).toEqual([["completed"], "## deletes\n"]);
 });
 
-sandboxed("what the user saves and a task logs meanwhile is not taken back", async () => {
+sandboxed("what the user saves and a task writes meanwhile is not taken back", async () => {
   const { top, workspace } = makeMonorepo();
   const waiting = pause(workspace);
-  const logger = "until [ -e pause.reached ]; do sleep 0.02; done; echo logged > task.log; sleep 600";
+  const writer = "until [ -e pause.reached ]; do sleep 0.02; done; echo written > results; sleep 600";
   const turns = [
-    call("shell", { command: logger, background: true }),
-    sh(`git checkout -q edits; ${waiting.command}; until [ -s task.log ]; do sleep 0.02; done`),
+    call("shell", { command: writer, background: true }),
+    sh(`git checkout -q edits; ${waiting.command}; until [ -s results ]; do sleep 0.02; done`),
     "done",
   ];
-  const live = await startRun(home, workspace, turns, ["--allow", "write,execute,background"]);
+  const live = await startRun(home, workspace, turns, WITH_TASKS);
   await waiting.reached();
   workspace.write("g", "saved meanwhile\n");
   waiting.release();
   expect((await live.finished()).outcomes).toEqual(["completed", TAKEN_BACK]);
-  expect(["f", "g", "task.log"].map((name) => workspace.read(name))).toEqual(["1\n", "saved meanwhile\n", "logged\n"]);
+  expect(["f", "g", "results"].map((name) => workspace.read(name))).toEqual(["1\n", "saved meanwhile\n", "written\n"]);
   expect(top.git("branch", "--show-current")).toBe("main\n");
+});
+
+sandboxed("the user's save of a file that git has just written is not lost", async () => {
+  const { workspace } = makeMonorepo();
+  const waiting = pause(workspace);
+  const live = await startRun(home, workspace, [sh(`git checkout -q edits; ${waiting.command}`), "done"], COMMANDS);
+  await waiting.reached();
+  workspace.write("f", "saved meanwhile\n");
+  waiting.release();
+  expect((await live.finished()).model.results()[0]).toContain("could not take that back, because of f.");
+  expect(workspace.read("f")).toBe("saved meanwhile\n");
+});
+
+sandboxed("a task's git does not count against the command beside it", async () => {
+  const { top, workspace } = makeMonorepo();
+  const task = "until [ -e go ]; do sleep 0.02; done; git checkout edits -- ../a; touch tried; sleep 600";
+  const turns = [
+    call("shell", { command: task, background: true }),
+    sh("git tag mine; touch go; until [ -e tried ]; do sleep 0.02; done"),
+    "done",
+  ];
+  const { outcomes } = await run(home, workspace, turns, WITH_TASKS);
+  expect([outcomes, top.git("tag")]).toEqual([["completed", "completed"], "mine\n"]);
 });
