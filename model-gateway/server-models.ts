@@ -94,15 +94,15 @@ export function shouldAskForWindow({ id, baseUrl, dialect, wire }: Provider, isW
   return !isWindowKnown && !dialect && wire !== "gemini" && LOCAL_HOST.test(new URL(baseUrl).hostname);
 }
 
-/** Returns 0 if the server is not one to ask, or does not say. */
-export async function findServerWindow(credential: Credential, model: string): Promise<number> {
+/** Returns 0 if the server is not one to ask, or does not say. Until it has replied, it may still be starting. */
+export async function findServerWindow(credential: Credential, model: string, hasReplied = false): Promise<number> {
   if (!credential.asksForWindow) return 0;
   const known = knownWindows.get(credential);
   if (known !== undefined) return known;
   const { tokens, isFinal } = await askForWindow(credential, model).catch((error) => {
     // The call of the model reports a server that is not there.
     if (!(error instanceof SyntaxError || error instanceof z.ZodError)) rethrowIfBug(error);
-    return { tokens: 0, isFinal: true };
+    return { tokens: 0, isFinal: hasReplied };
   });
   if (isFinal) knownWindows.set(credential, tokens);
   return tokens;

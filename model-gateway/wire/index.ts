@@ -87,7 +87,7 @@ export async function* streamReply(call: ModelCall, callerSignal: AbortSignal): 
     const reply = builder.build(wire.describeOrigin(call), reader.finish());
     if (reply.reasoning?.state) reply.reasoning.needsSameHistory = bindsThinkingToHistory(call);
     reply.costUsd ??= calculateCost(call.facts.price, builder.usage, builder.cacheWriteTokens);
-    reply.windowTokens = await findServerWindow(call.credential, call.model);
+    reply.windowTokens = await findServerWindow(call.credential, call.model, true);
     yield { update: { $case: "reply", value: reply } };
   } catch (error) {
     abort();

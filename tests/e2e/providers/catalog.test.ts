@@ -190,3 +190,8 @@ test("qi errors counts failed and denied calls across Sessions", async () => {
   ]);
   expect((await own.qi(["errors", "--limit", "1"])).stdout).toMatch(/^1 +read +failed +NOT_FOUND +custom\/m/m);
 });
+
+test("a local server that was still starting is asked for its window again", async () => {
+  const { runOn } = await startLocalServer(6000, (isLoaded) => (isLoaded ? listing({ max_model_len: 6000 }) : {}), 1);
+  expect((await runOn()).of("step.completed")[0].windowTokens).toBe(6000);
+});
