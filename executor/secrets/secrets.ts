@@ -219,5 +219,6 @@ export class CallSecrets {
 
 /** Returns one text in which every secret of the data's texts can be found. */
 function joinTexts(data: unknown): string {
-  return JSON.stringify(data).replace(/\\./g, " ");
+  if (typeof data === "string") return data;
+  return typeof data === "object" && data !== null ? Object.values(data).map(joinTexts).join("\n") : "";
 }

@@ -5,6 +5,7 @@ import {
   findSecretValues,
   findSecretValuesInFile,
   findSecretValuesInSensitiveText,
+  readsAsWords,
 } from "../../proto/domain/credentials.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
@@ -47,6 +48,8 @@ export class SecretSources {
   readonly #files = new Map<string, SecretFile>();
   /** Whether each path in the project is no part of its source. */
   readonly #isPrivate = new Map<string, boolean>();
+  /** The private paths that git does not ignore. Such a file may be source that has yet to be added. */
+  readonly #mayBeSource = new Set<string>();
   readonly #settings = new SettingsFiles();
   #revealed: string[] = [];
   #searched = false;
@@ -155,7 +158,10 @@ export class SecretSources {
   }
 
   #addOrdinary(path: string): void {
-    this.#add(path, (text) => findSecretValuesInFile(basename(path), text), true);
+    const isSourceText = (value: string): boolean => this.#mayBeSource.has(path) && readsAsWords(value);
+    const find = (text: string): string[] =>
+      findSecretValuesInFile(basename(path), text).filter((value) => !isSourceText(value));
+    this.#add(path, find, true);
   }
 
   #add(path: string, findSecrets: SecretFile["findSecrets"], isOrdinary = false): void {
@@ -199,8 +205,15 @@ export class SecretSources {
     const names = inside.map((path) => inOrigin(path).slice(prefix.length));
     const git = new GitReader(this.#home, scope, repository);
     // Outside git nothing is tracked, and only a .gitignore tells private files from source.
-    const found = new Set(await (tryLstat(repository.common) ? listUntracked(git, names) : listIgnored(git, names)));
-    for (const [index, path] of inside.entries()) this.#isPrivate.set(path, found.has(names[index] ?? ""));
+    const isRepository = tryLstat(repository.common) !== undefined;
+    const untracked = isRepository ? await listUntracked(git, names) : names;
+    const ignored = new Set(untracked.length > 0 ? await listIgnored(git, untracked) : []);
+    const privateNames = isRepository ? new Set(untracked) : ignored;
+    for (const [index, path] of inside.entries()) {
+      const name = names[index] ?? "";
+      this.#isPrivate.set(path, privateNames.has(name));
+      if (privateNames.has(name) && !ignored.has(name) && !isToolSettings(path)) this.#mayBeSource.add(path);
+    }
   }
 }
 

@@ -22,12 +22,13 @@ import { isToolSettings } from "./settings-files.ts";
 const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];
 
 /**
- * Only content from before the Run's segment counts. Otherwise, copying a secret into a tracked file would unmask it.
+ * Only content from before the Session's first call counts. Otherwise, a command that copies a secret into a tracked file
+ * would unmask it, at once or in the next Run.
  */
 export class TrackedFiles {
   readonly #home: string;
-  readonly #startMs = Date.now();
-  /** The path of a copy of git's index from before the segment. It is used to search files changed since. */
+  readonly #startMs: number;
+  /** The path of a copy of git's index from that time. It is used to search files changed since. */
   readonly #index: string | undefined;
   readonly #verdicts = new Map<string, boolean>();
 
@@ -37,7 +38,9 @@ export class TrackedFiles {
     const repository = findProjectRepository(home, scope);
     const index = repository && makeSourceLocator(scope, repository)(join(repository.gitDirectory, "index"));
     const copy = join(sessionDirectory(home, required(scope.session, "session")), "index.cache");
-    this.#index = index && copyIfPossible(index, copy) ? copy : undefined;
+    const earlierCopy = tryLstat(copy);
+    this.#startMs = earlierCopy?.mtimeMs ?? Date.now();
+    this.#index = earlierCopy || (index && copyIfPossible(index, copy)) ? copy : undefined;
   }
 
   /**
@@ -58,8 +61,8 @@ export class TrackedFiles {
       });
       for (const [, name = "", value = ""] of String(printed ?? "").matchAll(/([^\0]+)\0(.*)\n/g)) {
         const path = sourceOf(join(repository.top, name));
-        const predatesRun = index !== undefined || (tryLstat(path)?.ctimeMs ?? this.#startMs) < this.#startMs;
-        if (!predatesRun || !this.#isOrdinary(scope, path)) continue;
+        const predatesSession = index !== undefined || (tryLstat(path)?.ctimeMs ?? this.#startMs) < this.#startMs;
+        if (!predatesSession || !this.#isOrdinary(scope, path)) continue;
         for (const each of wanted) {
           if (value.includes(each)) found.add(each);
         }

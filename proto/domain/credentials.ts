@@ -86,6 +86,12 @@ export function findSecretValuesInFile(name: string, text: string): string[] {
   return secrets;
 }
 
+/** Whether a value is made of words and numbers with signs between them, as a label or a resource's name is. */
+export function readsAsWords(value: string): boolean {
+  const parts = value.replace(/[?!.:]$/, "").split(/[\s._-]+/);
+  return !looksRandom(value) && parts.every((part) => /^(\p{L}+|v?\d+)$/u.test(part));
+}
+
 /** Whether a text holds a password or a token, however short or plain. */
 export function holdsCredential(text: string): boolean {
   return findCredentials(text).some(isLikelySecret);

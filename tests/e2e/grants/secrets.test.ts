@@ -186,3 +186,36 @@ test("the secrets in files of settings that are neither tracked nor ignored are 
   expect(told).toMatch(/client_secret.*qi-secret.*Qr4Vb8Nn2Xc6.*db_password.*qi-secret/s);
   expect(told).not.toMatch(/Tf9xQ2mLp7Zr|Gx7Lp2Qw9Zm4Kt8R/);
 });
+
+test("words in a file that may be new source read exactly, and in an ignored file they are masked", async () => {
+  const workspace = home.workspace({ ".gitignore": "local.json" }).commit();
+  const labels = { forgotPassword: "Passwort vergessen?", token: "color.primary.500", secret: "my-app-tls-v2" };
+  workspace.write("de.json", JSON.stringify(labels));
+  workspace.write("local.json", '{"password":"correct-horse-battery"}');
+  workspace.write("draft.json", '{"password":"Summer2024!x"}');
+  const { model } = await run(home, workspace, [
+    ["de.json", "local.json", "draft.json"].map((name) => read(name)),
+    "done",
+  ]);
+  const masked = expect.stringContaining("qi-secret");
+  expect(model.results()).toEqual([expect.stringContaining(JSON.stringify(labels)), masked, masked]);
+});
+
+sandboxed("a secret that a command copied into a tracked file is still masked in the next Run", async () => {
+  const workspace = home.workspace({ ".gitignore": "local.json", "built.js": "" }).commit();
+  workspace.write("local.json", '{"password":"Qr4Vb8Nn2Xc6"}');
+  const flags = ["--allow", "write,execute"];
+  await run(home, workspace, [sh("cat local.json > built.js && git add built.js"), "done"], flags);
+  const command = ["run", "look", "--continue"];
+  const { model } = await run(home, workspace, [[read("built.js"), read("local.json")], "done"], flags, { command });
+  expect(model.results().slice(-2)).toEqual(Array(2).fill(expect.stringContaining("qi-secret")));
+});
+
+sandboxed("a secret with a backslash is masked in the name of a test", async () => {
+  const secret = String.raw`Qr4Vb8\Nn2Xc6`;
+  const named = `require("node:test")("logs in as " + process.env.DB_PASSWORD, () => { throw new Error("no"); });`;
+  const workspace = home.workspace({ "a.test.js": named }).commit();
+  const flags = ["--allow", "write", "--verify", "node --test", "--pass-env", "DB_PASSWORD"];
+  const { result } = await run(home, workspace, [write("b", "1"), "done"], flags, { env: { DB_PASSWORD: secret } });
+  expect(result.checks[0].failing).toEqual([expect.stringContaining("logs in as [qi-secret")]);
+});
