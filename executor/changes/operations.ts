@@ -226,15 +226,18 @@ export class Operations {
     if (whole && [...plan.conflicts, ...plan.refused].some((path) => set.isSource(path))) {
       return { comparison: describePlan(set, plan), failures: [], isRefused: true };
     }
+    const standings = new Standings(this.#store);
+    const { id } = recordingIdentityOf(scope);
+    standings.noteRedo(subject.manifests, id);
     recorder.expectOwnWrites();
     for (const fetch of fetches) await fetchCommits(required(worktree, "the worktree"), workspace, fetch, recorder);
     const progress = (done: number, all: number): void => {
       if (all >= MIN_FILES_FOR_PROGRESS) this.#reportProgress(`${done} of ${all} files and directories`);
     };
     const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder, progress }, plan.steps);
-    if (worktree) new Standings(this.#store).move(worktree.scope.workspace, scope.workspace);
+    if (worktree) standings.move(worktree.scope.workspace, scope.workspace);
     const left = [plan.conflicts, plan.refused, applied.failures, applied.changedMeanwhile].flat();
-    if (left.length === 0) new Standings(this.#store).noteReversal(subject.manifests, recordingIdentityOf(scope).id);
+    if (left.length === 0) standings.noteUndo(subject.manifests, id);
     const comparison = withFetches(describePlan(set, plan, { ...applied, force }), fetches);
     return { comparison, failures: applied.failures, isRefused: false };
   }

@@ -11,7 +11,8 @@ import { readCurrentEntry, reverseSpans, withReadableContent } from "../undo/mer
 /** Takes out of the set each change of an undo that someone else has since reversed. */
 export function dropLapsedUndos(set: ChangeSet, recordings: readonly string[]): void {
   const standings = new Standings(set.workspace.store);
-  for (const id of recordings.filter((each) => standings.isUndo(each))) {
+  // The newest goes first, since each is compared with the next change that stays.
+  for (const id of recordings.filter((each) => standings.isUndo(each)).reverse()) {
     const undo = ChangeSet.load(set.workspace, [id]);
     for (const span of undo.netChanges().filter(({ path }) => set.isSource(path))) {
       const own = undo.histories.get(span.path) ?? [];

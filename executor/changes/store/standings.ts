@@ -90,11 +90,25 @@ export class Standings {
     this.#store.sql(query).run(scope.workspace, id);
   }
 
-  /** Call this when the recording `by` has undone all of `reversed`. To undo an undo is to redo what that undid. */
-  noteReversal(reversed: readonly string[], by: string): void {
-    const toggle = this.#store.sql(`UPDATE standings SET is_undone = NOT is_undone, reversed_by = ?
-      WHERE (recording = ? AND NOT is_undone) OR reversed_by = ?`);
-    for (const recording of reversed.toReversed()) toggle.run(by, recording, recording);
+  /**
+   * Call this before the recording `by` reverses `reversed`. To reverse an undo is to redo what that undid, and those
+   * changes count again even if only some of them come back.
+   */
+  noteRedo(reversed: readonly string[], by: string): void {
+    const redo = this.#store.sql(
+      "UPDATE standings SET is_undone = 0, reversed_by = ? WHERE reversed_by = ? AND is_undone",
+    );
+    for (const recording of reversed) redo.run(by, recording);
+  }
+
+  /**
+   * Call this once the recording `by` has reversed all of `reversed`, which are oldest first. To reverse a redo is to undo
+   * again, unless the undo before that redo may be among them.
+   */
+  noteUndo(reversed: readonly string[], by: string): void {
+    const undo = this.#store.sql(`UPDATE standings SET is_undone = 1, reversed_by = ?
+      WHERE (recording = ? OR reversed_by = ?) AND NOT is_undone`);
+    for (const [index, recording] of reversed.entries()) undo.run(by, recording, index === 0 ? recording : null);
   }
 
   /** Whether the recording is that of an undo of a model's changes, which has not been redone. */

@@ -367,3 +367,12 @@ sandboxed("a script that the tests run is product code", async () => {
     );
   }
 });
+
+sandboxed("a bent test that a redo brings back beside a conflict still needs a review", async () => {
+  const workspace = project({ notes: "1\n" });
+  const { session } = await work(workspace, [BEND, sh("echo 2 > notes")]);
+  expect((await home.qi(["undo", session])).code).toBe(0);
+  workspace.write("notes", "the user's\n");
+  expect((await home.qi(["redo", session])).code).toBe(3);
+  expect(verdict(await work(workspace, [write("other.txt", "x")]))).toBe("review");
+});

@@ -321,3 +321,17 @@ test("a partial clone is pushed from, with the user's settings for just that dir
   expect(result.status, result.message).toBe("completed");
   expect(changesOf(remote, "fix")).toEqual(["M\tsum.sh"]);
 });
+
+test("two undos in one file that a pull has since reversed are not delivered", async () => {
+  const { workspace, remote } = makeClone(home, { ...PROJECT, long: LINES });
+  const flags = [...PUSH, "--branch", "fix"];
+  const goOn = (turns) => run(home, workspace, [...turns, "Done."], flags, { command: ["run", "more", "--continue"] });
+  const { session } = await run(home, workspace, [FIX, edit("long", "line 2\n", "two\n"), "Done."], flags);
+  await goOn([edit("long", "line 18\n", "eighteen\n")]);
+  remote.git("update-ref", "refs/heads/main", "fix");
+  remote.git("branch", "-D", "fix");
+  for (const _ of [1, 2]) expect((await home.qi(["undo", session])).code).toBe(0);
+  workspace.git("pull", "-q", "--ff-only", "origin", "main");
+  const { result } = await goOn([write("new", "1\n")]);
+  expect(remote.git("diff", "--name-status", "main...fix").trim(), result.message).toBe("A\tnew");
+});
