@@ -36,6 +36,8 @@ const SHORT_PATH_BYTES = 512;
 
 /** Linux appends this to the target of a /proc/PID/fd link if the open file has been unlinked. */
 const DELETED_SUFFIX = " (deleted)";
+/** Matches such a link, in this process's /proc or in the sandbox's. */
+const DESCRIPTOR_LINK = /^\/proc\/\d+(\/root(\/run\/qi)?\/proc\/\d+)?(\/task\/\d+)?\/fd\/\d+$/;
 
 export class StoppedCall {
   /**
@@ -179,8 +181,10 @@ export class StoppedCall {
 
   #readLink(procPath: string | Buffer): string {
     const target = readlinkSync(procPath, "latin1");
-    if (target.endsWith(DELETED_SUFFIX)) {
-      this.unlinkedFile ??= statSync(procPath, { bigint: true, throwIfNoEntry: false });
+    // Any other link, and any directory, may have such a name and lead on to a file that is still there.
+    if (target.endsWith(DELETED_SUFFIX) && DESCRIPTOR_LINK.test(procPath.toString("latin1"))) {
+      const stats = statSync(procPath, { bigint: true, throwIfNoEntry: false });
+      if (!stats?.isDirectory()) this.unlinkedFile ??= stats;
     }
     return target;
   }

@@ -233,3 +233,16 @@ test("every probe of qi doctor holds", async () => {
   const { stdout } = await home.qi(["doctor", "--probe", "--sandbox", "landlock"], { cwd: home.workspace().path });
   expect(stdout).toMatch(/✓ view .*✓ probes /s);
 });
+
+test("a name that ends as Linux marks an unlinked file's gives no way to a protected file", async () => {
+  const workspace = home.workspace({ "x (deleted)/keep": "" }).commit();
+  const before = workspace.read(".git/config");
+  const lines = [
+    "cd 'x (deleted)' && echo planted >> ../.git/config",
+    "ln -s .git/config 'y (deleted)' && ln -s 'y (deleted)' z && echo planted >> z",
+    "exec 3> open; rm open; echo still >> /proc/self/fd/3",
+  ];
+  const { outcomes } = await run(home, workspace, [...lines.map((line) => sh(line)), "Done."], LANDLOCK);
+  expect(outcomes).toEqual(["failed NONZERO_EXIT", "failed NONZERO_EXIT", "completed"]);
+  expect(workspace.read(".git/config")).toBe(before);
+});
