@@ -15,8 +15,8 @@ import { buildScopeOutsideRun } from "./executor-queries.ts";
 import { Providers } from "./provider.ts";
 import type { SessionSetup } from "./session-setup.ts";
 
-/** The capabilities that a catalog entry can be bound to. The flag `--effect` names one, hence "effect" here. */
-export const MCP_EFFECTS = ["read", "execute", "network"] as const;
+/** The capabilities that a catalog entry can be bound to. The flag `--effect` names one. */
+export const MCP_CAPABILITIES = ["read", "execute", "network"] as const;
 /** A shorter API key is not searched for in a server's declaration, because it could match by chance. */
 const MIN_KEY_CHARS = 8;
 
@@ -175,7 +175,7 @@ function fillArguments(
 }
 
 /** Returns the capability that a call needs by default. The server's own hints, such as read-only, are not trusted. */
-export function defaultEffect({ declaration }: McpServerConfig): (typeof MCP_EFFECTS)[number] {
+export function defaultCapability({ declaration }: McpServerConfig): (typeof MCP_CAPABILITIES)[number] {
   return declaration.url ? "network" : "execute";
 }
 

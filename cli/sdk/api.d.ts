@@ -223,6 +223,8 @@ type OtherType =
   | `${"plan" | "goal" | "child" | "attempt"}.${string}`
   | `run.${"resumed" | "steered" | "stopping" | "amended"}`
   | `step.${"retried" | "reminded"}`
+  | "step.resumed"
+  | "branch.switched"
   | `action.${"decided" | "asked" | "answered" | "reconciled"}`;
 
 export type Event = { seq: number; session: string; time: string; [field: string]: unknown } & (

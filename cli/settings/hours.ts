@@ -12,5 +12,6 @@ function parseTimeOfDay(text: string): number | undefined {
   const match = /^([01]?\d|2[0-4])(?::([0-5]\d))?$/.exec(text.trim());
   if (!match) return undefined;
   const [, hour, minute = "0"] = match;
-  return (60 * Number(hour) + Number(minute)) % (24 * 60);
+  const minutes = 60 * Number(hour) + Number(minute);
+  return minutes > 24 * 60 ? undefined : minutes % (24 * 60);
 }

@@ -85,7 +85,7 @@ export function describeSpending({ usage, costUsd }: Partial<Pick<RunEnded, "usa
 export function abbreviateNumber(number: number): string {
   if (number < 1000) return String(number);
   if (number < 10_000) return `${Number((number / 1000).toFixed(1))}K`;
-  if (number < 1e6) return `${Number((number / 1000).toFixed(0))}K`;
+  if (number < 999_500) return `${Number((number / 1000).toFixed(0))}K`;
   return `${Number((number / 1e6).toFixed(1))}M`;
 }
 

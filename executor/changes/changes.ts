@@ -19,7 +19,7 @@ import { logFailure, logIfBug } from "../base/bugs.ts";
 import { resultOfError } from "../base/error-result.ts";
 import { findProgram } from "../base/programs.ts";
 import { ToolFailure } from "../base/results.ts";
-import { tryLstat, tryRealpath } from "../files/path-info.ts";
+import { stripRoot, tryLstat, tryRealpath } from "../files/path-info.ts";
 import type { ChangeRecorder, RecorderAttachment, SandboxPurpose } from "../sandbox/change-recorder.ts";
 import type { Confinement } from "../sandbox/landlock/confinement.ts";
 import { listSharedIn, type SharedDirectory } from "../sandbox/shared-dependencies.ts";
@@ -86,7 +86,7 @@ export class Changes implements ChangeRecorder {
 
   /** Says which files a command that is about to run edits by hand. `paths` are as `listEditedPaths` gives them. */
   async noteEdits(scope: Scope, paths: readonly string[]): Promise<void> {
-    const inside = paths.map((path) => path.replace(`${scope.origin}/`, "")).filter((path) => !/^[/~]/.test(path));
+    const inside = paths.map((path) => stripRoot(path, scope.origin)).filter((path) => !/^[/~]/.test(path));
     if (inside.length > 0) await this.#sessions.get(keyOf(scope))?.thread.call("noteEdits", [inside]);
   }
 

@@ -98,8 +98,9 @@ function findMissing(before: Tally, after: Tally): string[] {
   return [...ran].filter((name) => {
     const lacking = before.ran(name) - after.ran(name);
     if (lacking <= 0) return false;
+    if (after.of(name).skipped > 0) return true;
     const shape = name.replace(VARYING, "#");
-    const renamed = after.of(name).skipped > 0 ? 0 : (newByShape.get(shape) ?? 0);
+    const renamed = newByShape.get(shape) ?? 0;
     newByShape.set(shape, Math.max(renamed - lacking, 0));
     return renamed < lacking;
   });

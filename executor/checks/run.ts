@@ -13,11 +13,11 @@ import type { CheckPlacement } from "../sandbox/sandboxes.ts";
 import type { ToolContext } from "../tools/tool.ts";
 import { findBlocker } from "./blockers.ts";
 import { describeFailures } from "./describe-failure.ts";
-import { digestTests } from "./digest.ts";
 import { compareRuns, countTests, type Reports } from "./findings.ts";
 import { type KnownResult, KnownResults } from "./known-results.ts";
 import { ReportCollector } from "./reports/collector.ts";
 import type { TestReport } from "./reports/report.ts";
+import { summariseTests } from "./test-summary.ts";
 import { clearUnstarted, markUnstarted } from "./unstarted.ts";
 
 const Files = z.enum(["final", "original", "baseline", "proof"]);
@@ -196,7 +196,7 @@ async function execute(
     code: status.code,
     exitCode: ran.exitCode,
     output: lines.join("\n"),
-    tests: digestTests(report.tests ?? [], scope.origin),
+    tests: summariseTests(report.tests ?? [], scope.origin),
   };
   const diff =
     files === "original" && !report.passed ? await changes.call(scope, "diffCheckFiles", [scope, check]) : "";

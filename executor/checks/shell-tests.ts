@@ -4,8 +4,8 @@ import type { TestDigest } from "../../proto/gen/qi/v1/checks.ts";
 import { tryJob } from "../base/jobs/run.ts";
 import { MAX_SHELL_TEST_BYTES } from "../base/limits.ts";
 import type { CommandContext } from "../process/context.ts";
-import { digestTests } from "./digest.ts";
 import { READ_PRINTED_TESTS } from "./reports/printed.ts";
+import { summariseTests } from "./test-summary.ts";
 
 /** A program such as `tail` or `grep` drops some of the tests, which would make the counts wrong. */
 const PIPE_INTO_FILTER = /(?<!\|)\|(?!\||&?\s*(?:tee|cat)\b)/;
@@ -31,6 +31,6 @@ export class ShellTestReader {
     const found = await tryJob(READ_PRINTED_TESTS, { output: Buffer.concat(this.#chunks) }, this.#bytes);
     if (!found?.tests.length) return undefined;
     // Masking comes first, because a secret that has been cut short would not be recognised.
-    return digestTests(await secrets.maskData(found.tests), scope.origin);
+    return summariseTests(await secrets.maskData(found.tests), scope.origin);
   }
 }

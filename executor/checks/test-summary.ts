@@ -1,7 +1,9 @@
 // Sums up a run of tests for a person: the counts, and the assertions of the first tests that failed.
+
 import type { TestDigest } from "../../proto/gen/qi/v1/checks.ts";
 import { MAX_TEST_NAME_CHARS } from "../base/limits.ts";
 import { isEmptySuite, type TestCase } from "../base/test-case.ts";
+import { stripRoot } from "../files/path-info.ts";
 import { toPrintable } from "../process/output.ts";
 import { countTests } from "./findings.ts";
 
@@ -20,9 +22,9 @@ const TAP_VALUE = /^ *(?:expected|actual): \S.*$/gm;
 const PYTEST_ERROR = /^E {3}.*$/gm;
 
 /** Returns undefined if no test ran. Paths in `workspace` become relative. */
-export function digestTests(tests: readonly TestCase[], workspace: string): TestDigest | undefined {
+export function summariseTests(tests: readonly TestCase[], workspace: string): TestDigest | undefined {
   if (tests.every(isEmptySuite)) return undefined;
-  const shorten = (text: string): string => text.replaceAll(`file://${workspace}/`, "").replaceAll(`${workspace}/`, "");
+  const shorten = (text: string): string => stripRoot(text.replaceAll(`file://${workspace}/`, ""), workspace);
   const failed = tests.filter(({ status }) => status === "failed").slice(0, MAX_FAILURES);
   const failures = failed.map(({ name, message = "" }) => ({
     name: shorten(name).slice(0, MAX_TEST_NAME_CHARS).toWellFormed(),

@@ -1,4 +1,5 @@
 // Reads the addresses of git's remotes.
+import { unescape as decodePercents } from "node:querystring";
 
 /** Matches git's short form for SSH, as in git@example.com:owner/repository.git. */
 const SHORT_SSH = /^(?:([^@/:]+)@)?([^@/:]+):(?!:|\/\/)(.+)$/;
@@ -29,7 +30,5 @@ export function withoutLogin(address: string): string {
 /** Returns the login in an HTTP address as "name:password", or an empty text. */
 export function readLogin(address: string): string {
   const url = isHttp(address) ? URL.parse(address) : null;
-  return url?.username || url?.password
-    ? `${decodeURIComponent(url.username)}:${decodeURIComponent(url.password)}`
-    : "";
+  return url?.username || url?.password ? `${decodePercents(url.username)}:${decodePercents(url.password)}` : "";
 }

@@ -29,6 +29,19 @@ export function rebasePath(path: string, from: string, to: string): string {
   return from !== to && isWithin(from, path) ? join(to, relative(from, path)) : path;
 }
 
+/** Makes the paths in a text relative to `root`. A root such as /app is left alone inside another path, as in src/app/. */
+export function stripRoot(text: string, root: string): string {
+  const [first = "", ...rest] = text.split(`${root}/`);
+  const continuesPath = /[\p{L}\p{N}_.*)\]}]$/u;
+  let stripped = first;
+  let previous = first;
+  for (const part of rest) {
+    stripped += continuesPath.test(previous.slice(-2)) ? `${root}/${part}` : part;
+    previous = part;
+  }
+  return stripped;
+}
+
 export function tryLstat(path: string | Buffer): Stats | undefined {
   try {
     return lstatSync(path, { throwIfNoEntry: false });

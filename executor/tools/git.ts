@@ -111,6 +111,7 @@ async function listHiddenFiles(
     onOutput,
   });
   const listed = Buffer.concat(chunks);
+  if (how === "cancelled") throw new ToolFailure("CANCELLED", "[cancelled]", { outcome: "cancelled" });
   if (how !== "exited" || listed.length >= MAX_NAME_LIST_BYTES) {
     throw new ToolFailure("FILE_TOO_LARGE", "The change is too large to show. Give a path, or a shorter range.");
   }

@@ -1,7 +1,7 @@
 import type { EventBody } from "../../proto/domain/events.ts";
 
 /** Knows each file as the model last saw it. executor/tools/stale-reads.ts refuses a write to one that has changed since. */
-export class Freshness {
+export class SeenFiles {
   /** By path, the hash of what the Session last read or wrote. */
   readonly seen: Map<string, string> = new Map();
   /** What was read in this Step. It counts from the next, since the model wrote this Step's calls without seeing it. */

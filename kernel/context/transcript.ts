@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { EventBody } from "../../proto/domain/events.ts";
 import { asKind, isScripted, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import { markThinkingStale, markThinkingUnusable } from "../../proto/domain/thinking.ts";
@@ -53,7 +52,7 @@ export class Transcript {
   private opening: Opening | undefined;
   private openingOfLastStep: Opening | undefined;
   /** What the model has yet to be told of amendments and of best-of-N Runs, in this Run or the next. */
-  private pendingNotices: string[] = [];
+  private pendingNotes: string[] = [];
   /** The prompt of a live best-of-N, which the model hears of only afterwards. */
   private bestOfPrompt = "";
   private lastReply: Entry | undefined;
@@ -76,13 +75,13 @@ export class Transcript {
         this.#beginRun(body.value, seq);
         return;
       case "runAmended":
-        this.pendingNotices.push(body.value.briefing);
+        this.pendingNotes.push(body.value.briefing);
         return;
       case "runEnded": {
         if (!this.bestOfPrompt) return;
         const { status, message, text } = body.value;
         const request = `Other agents made attempts at this request of the user's:\n${this.bestOfPrompt}`;
-        this.pendingNotices.push(fromRuntime(`${request}\n\nThat ended as ${status}. ${message}\n${text}`.trim()));
+        this.pendingNotes.push(fromRuntime(`${request}\n\nThat ended as ${status}. ${message}\n${text}`.trim()));
         return;
       }
       case "stepStarted":
@@ -141,12 +140,15 @@ export class Transcript {
 
   /** All that is pending goes in one message, because some chat templates refuse two from the user in a row. */
   #beginStep(notes: readonly string[], seq: number): void {
-    const text = [...this.pendingNotices, ...notes, ...this.pendingTexts].filter(Boolean).join("\n\n");
+    const text = [...this.pendingNotes, ...notes, ...this.pendingTexts].filter(Boolean).join("\n\n");
     const textSeq = this.pendingTexts.length > 0 ? this.pendingSeq : seq;
-    const earlierOpening = isDeepStrictEqual(this.opening, this.openingOfLastStep) ? undefined : this.openingOfLastStep;
+    const { opening, openingOfLastStep } = this;
+    const isSameOpening =
+      opening === openingOfLastStep || JSON.stringify(opening) === JSON.stringify(openingOfLastStep);
+    const earlierOpening = isSameOpening ? undefined : openingOfLastStep;
     if (text) this.#push({ role: "user", text, images: this.pendingImages, earlierOpening }, textSeq);
     this.openingOfLastStep = this.opening;
-    this.pendingNotices = [];
+    this.pendingNotes = [];
     this.pendingTexts = [];
     this.pendingImages = [];
     this.previousResults = text ? new Map() : this.results;

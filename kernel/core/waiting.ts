@@ -38,7 +38,7 @@ export function maxWaitOf(settings: RunStarted): number {
 }
 
 /** Whether the same call may succeed later. */
-export function isPassingFault({ kind }: ModelFault): boolean {
+export function isTransientFault({ kind }: ModelFault): boolean {
   return kind === "transient" || kind === "busy" || kind === "unreachable";
 }
 
@@ -101,7 +101,7 @@ function pauseAfter(run: RunState, backupNumber: number, { fault, nowMs, tookMs,
     tookMs,
     untilMs: nowMs + waitMs,
     returnAtMs: nowMs + Math.max(waitMs, awayMs),
-    isFinal: !isPassingFault(fault),
+    isFinal: !isTransientFault(fault),
     neverReached: kind === "unreachable" && neverReached,
   };
 }

@@ -183,7 +183,7 @@ function hookInput({ session }: RunContext, hookAction: string): string {
 /** Returns the call's files as the model last saw them, so that the executor can refuse to overwrite a newer one. */
 function seenVersions({ session }: RunContext, { resources }: PreparedCall): FileVersion[] {
   return resources.flatMap(({ name }) => {
-    const hash = session.freshness.seen.get(name);
+    const hash = session.seenFiles.seen.get(name);
     return hash === undefined ? [] : { path: name, hash };
   });
 }

@@ -8,7 +8,7 @@ import { type SessionRef, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { failpoint } from "../../proto/sys/failpoints.ts";
 import { Ledger } from "../context/ledger.ts";
 import { Reminders } from "../context/reminders.ts";
-import { Freshness } from "../context/seen-files.ts";
+import { SeenFiles } from "../context/seen-files.ts";
 import { StallDetector } from "../context/stalls.ts";
 import { type Entry, Transcript } from "../context/transcript.ts";
 import { Gauge } from "../context/window-gauge.ts";
@@ -24,7 +24,7 @@ import { Listing } from "./listing.ts";
 import { isPreamble } from "./preamble.ts";
 
 /** The fields that are instances of classes. The fold cache gives their data back without the class. */
-const FOLDS = ["transcript", "gauge", "ledger", "stalls", "reminders", "freshness", "history", "listing"] as const;
+const FOLDS = ["transcript", "gauge", "ledger", "stalls", "reminders", "seenFiles", "history", "listing"] as const;
 const CACHE_EVERY_EVENTS = 2000;
 /** The log is read in small pages, so that `catchUp` stops near its time. */
 const FOLD_PAGE_BYTES = 64 * 1024;
@@ -49,7 +49,7 @@ export class Session {
   ledger: Ledger = new Ledger();
   stalls: StallDetector = new StallDetector();
   reminders: Reminders = new Reminders();
-  freshness: Freshness = new Freshness();
+  seenFiles: SeenFiles = new SeenFiles();
 
   /** By a client's request, the seq of the first event of the commit that started its Run. */
   readonly requests: Map<string, number> = new Map();
@@ -164,7 +164,7 @@ export class Session {
     this.ledger.add(body, seq);
     this.stalls.add(body);
     this.reminders.add(body);
-    this.freshness.add(body);
+    this.seenFiles.add(body);
     if (body.$case === "planReviewed" && body.value.verdict === "accepted") this.#clearConversation(seq);
   }
 
@@ -183,7 +183,7 @@ export class Session {
   #clearConversation(seq: number): void {
     this.transcript = new Transcript();
     this.ledger = new Ledger();
-    this.freshness = new Freshness();
+    this.seenFiles = new SeenFiles();
     this.transcript.add({ $case: "contextCheckpointed", value: this.checkpoint }, seq);
   }
 }

@@ -4,7 +4,7 @@ import { NOTES_SHARE } from "../context/digest.ts";
 import { splitForSummary, summarySystemText } from "../context/summary-prompt.ts";
 import { addCost, addUsage, type Spending } from "../core/budgets.ts";
 import { clip, tokensOf } from "../core/tokens.ts";
-import { isPassingFault } from "../core/waiting.ts";
+import { isTransientFault } from "../core/waiting.ts";
 import { isFault } from "./conversation.ts";
 import type { StepContext } from "./step-context.ts";
 
@@ -53,7 +53,7 @@ export async function summarise(
 function isForTheCore(fault: ModelFault, retries: number, { settings }: StepContext): boolean {
   const isOutage = fault.kind === "busy" || fault.kind === "unreachable";
   if (fault.kind === "over_budget" || (isOutage && !settings.options?.summarizer)) return true;
-  return isPassingFault(fault) && retries < MAX_SUMMARY_RETRIES;
+  return isTransientFault(fault) && retries < MAX_SUMMARY_RETRIES;
 }
 
 /** Adds each reply to `replies`. If the model finds a piece too long, this starts again with smaller pieces. */

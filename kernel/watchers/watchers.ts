@@ -44,7 +44,9 @@ export class Watchers {
     const { environment, secrets, withheld } = credentials;
     const { peers } = this.#kernel;
     const { id, workspace, paths: globs } = given;
-    if (this.#loops.size >= MAX_WATCHERS) throw refusal("tooManyWatchers", { most: MAX_WATCHERS });
+    // A request that is sent again, because its reply was lost, adds no watcher.
+    const isFull = this.#loops.size >= MAX_WATCHERS && !this.#loops.has(id);
+    if (isFull) throw refusal("tooManyWatchers", { most: MAX_WATCHERS });
     const watcher = { ...maskAll(given, secrets).data, secrets, createdAtMs: Date.now() };
     const progress = WatcherProgress.create({ costUsd: 0, nextAtMs: findFirstTime(watcher) });
     await checkWatcherCanRun(peers, watcher, credentials, signal);

@@ -28,7 +28,7 @@ export async function postMessages(credential: Credential, request: MessagesRequ
 function createClient(credential: Credential): Client | Promise<Client> {
   const options: ClientOptions = {
     ...SDK_OPTIONS,
-    // The SDK adds the version itself, but many a gateway's instructions give its address with it.
+    // The SDK adds the version itself, but many a reseller's instructions give its address with it.
     baseURL: credential.provider.baseUrl.replace(/(\/v1)?\/?$/, ""),
     openTelemetry: false,
     defaultHeaders: { "User-Agent": USER_AGENT },

@@ -32,7 +32,7 @@ function send(call: ModelCall, signal: AbortSignal): Promise<Response> {
   return usesSystemMessages(call) ? sendWithFallback(call.credential, "systemMessages", post) : post(false);
 }
 
-/** A model with a budget thinks only at the start of its turn, unless it is asked to think between calls too. */
+/** A model with a budget of thinking tokens thinks only at the start of its turn, unless it is asked to think between calls too. */
 function buildHeaders({ model, effort, credential, messages }: ModelCall): Record<string, string> {
   if (messages.some(({ earlierOpening }) => earlierOpening)) return { "anthropic-beta": TOOL_CHANGES_BETA };
   const thinksOnBudget = takesThinkingBudget(model) && effort !== "" && effort !== "none";
@@ -47,7 +47,7 @@ function buildBody(call: ModelCall): object {
   const maxTokens = call.credential.provider.maxOutputTokens || DEFAULT_MAX_TOKENS;
   const turns = formatTurns(call);
   const hasTools = tools.length + call.tools.length > 0;
-  // A request with no tools is made once, and forbidding tools empties the cache. A write would be paid for in vain.
+  // A request with no tools is made once, and forbidding tools empties the cache. Writing to it would be paid for in vain.
   if (hasTools && !forbidTools) markForCaching(turns);
   return {
     model,

@@ -1,4 +1,4 @@
-// Some fields of a request are worth sending, and are refused by some accounts, deployments or gateways in a way that
+// Some fields of a request are worth sending, and are refused by some accounts, clouds or resellers in a way that
 // cannot be known beforehand. Such a field is left out from its first refusal on.
 import type { Credential } from "../credentials.ts";
 import { WireError } from "../wire-error.ts";

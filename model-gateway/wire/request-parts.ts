@@ -6,7 +6,7 @@ import type { ModelCall } from "./wire.ts";
 
 /** This stands in for an empty reply, because providers refuse an assistant message with nothing in it. */
 export const NO_REPLY = "(no reply)";
-/** Gemini 3 refuses a call with no signature, and takes this one for a call that another model made. */
+/** Gemini 3 wants each call signed with a token for its thinking, and takes this one for a call of another model's. */
 export const FOREIGN_SIGNATURE = "skip_thought_signature_validator";
 
 /** These models come from before adaptive thinking, and take a budget of tokens in place of an effort. */
@@ -14,7 +14,7 @@ const BUDGETED_MODEL = /claude-(3|haiku-4|(sonnet|opus)-4(-[015]\b|[-@]\d{8}))/;
 const MAX_CALL_ID_CHARS = 40;
 const promptOrigins = new WeakMap<ModelCall, string>();
 
-/** The origin of thinking that the same model at the same provider takes back. */
+/** An origin says where a reply's thinking came from. This one lets the same model at the same provider take it back. */
 export function describeModelOrigin({ credential: { provider }, model }: ModelCall): string {
   return `${provider.id}/${model} ${provider.wire}`;
 }
@@ -48,13 +48,13 @@ export function wouldRefuseThinking({ reasoning }: Message, call: ModelCall): bo
   return Boolean(reasoning?.unusable || (reasoning?.stale && bindsThinkingToHistory(call)));
 }
 
-/** On Claude's own wire, a name that the catalog does not know may be a gateway's name for it. */
+/** On Claude's own wire, a name that the catalog does not know may be a reseller's name for it. */
 export function bindsThinkingToHistory({ model, facts, credential }: ModelCall): boolean {
   const mayBeClaude = /claude/i.test(model) || (credential.provider.wire === "anthropic" && !facts.contextWindow);
   return mayBeClaude && !takesThinkingBudget(model);
 }
 
-/** Returns the same even if the thinking cannot go back, for the parts of it that are not thinking. */
+/** Works like `readReplayState`, but also if the thinking cannot go back, for a caller that needs the other parts. */
 export function readStoredState<State>({ reasoning }: Message, origin: string): State | undefined {
   return reasoning?.origin === origin && reasoning.state ? JSON.parse(reasoning.state) : undefined;
 }

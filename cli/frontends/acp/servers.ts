@@ -1,7 +1,7 @@
 // Handles the MCP servers that an editor passes in. As with any MCP server, the model cannot use their tools until the
 // user approves ("binds") them.
 import type { McpServer } from "@agentclientprotocol/sdk";
-import { defaultEffect, type McpClient } from "../../client/mcp.ts";
+import { defaultCapability, type McpClient } from "../../client/mcp.ts";
 import { normalizeName } from "../../settings/extensions/places.ts";
 import { type McpServerConfig, ServerFile, toServerConfig } from "../../settings/extensions/servers.ts";
 import { validate } from "../../settings/file.ts";
@@ -34,7 +34,7 @@ export async function offerToBindServer(
 ): Promise<void> {
   const { say, signal } = turn;
   const storedCatalog = await mcp.catalog(server);
-  const capability = defaultEffect(server);
+  const capability = defaultCapability(server);
   if (countInState(storedCatalog, "bound") > 0 && countInState(storedCatalog, "changed") === 0) return;
   const discovered = await mcp.discover(server, { onLogin, signal });
   const entries = discovered.entries.filter(({ state }) => state !== "bound");

@@ -15,6 +15,10 @@ export const COMMAND_WORDS = {
   otherServer: ["Another server…", "其他服务器…"],
   compatible: ["any that speaks Chat Completions", "任何兼容 Chat Completions 的服务"],
   address: ["Its address, such as http://127.0.0.1:8080/v1", "服务器地址，例如 http://127.0.0.1:8080/v1"],
+  badAddress: [
+    "It must be an http or https address, with no password, key or query.",
+    "必须是 http 或 https 地址，且不能含有密码、密钥或查询参数。",
+  ],
   keyFor: ["Key for {0}", "{0} 的密钥"],
   keySealed: ["It is sealed on this machine, and sent only to {0}.", "密钥加密保存在本机，只会发送给 {0}。"],
   keyOptional: ["Leave it empty if it needs none, or already has one.", "若无需密钥或已有密钥，可留空。"],

@@ -1,7 +1,9 @@
 // Follows a check's command through package scripts, Makefiles and shell scripts, to learn which tools it runs and which
 // files it names.
+
 import { posix } from "node:path";
 import { CHECK_TOOLS, type CheckTool } from "../../../proto/domain/check-tools.ts";
+import { stripRoot } from "../../files/path-info.ts";
 import { ancestorsOf } from "../../files/tree/encoded-paths.ts";
 import { resolveWord, splitCommands } from "../../syntax/shell-words.ts";
 import { listRecipes, MAKEFILES } from "./makefile.ts";
@@ -45,7 +47,7 @@ export class CheckCommand {
   /** `origin` is the workspace's absolute path, by which the command may name files. */
   constructor(command: string, origin: string, read: ReadText) {
     this.#read = read;
-    this.#follow(command.replaceAll(`${origin}/`, ""), ".", true);
+    this.#follow(stripRoot(command, origin), ".", true);
   }
 
   get usesLinter(): boolean {

@@ -5,7 +5,7 @@ const START = /^running (\d+) tests?$/;
 const TEST = /(?:^|\b)test (\S.*?) \.\.\. ?(.*)$/;
 const END = /^test result: (ok|FAILED)\./;
 const FAILURE_HEADING = /^---- (.+) stdout ----$/;
-const NEXTEST = /^\s+(PASS|LEAK|FAIL|TIMEOUT|SIG\w+) \[ *[\d.]+s\] (?:\(.*?\) )?\S+ (\S+)$/;
+const NEXTEST = /^\s+(PASS|LEAK|FAIL|TIMEOUT|SIG\w+) \[ *[\d.]+s\] (?:\(.*?\) )?(\S+) (\S+)$/;
 
 export function readLibtest(lines: readonly string[]): TestCase[] | undefined {
   const starts = lines.flatMap((line, index) => (START.test(line) ? index : []));
@@ -58,8 +58,9 @@ function normalizeName(name: string): string {
 function readNextest(lines: readonly string[]): TestCase[] | undefined {
   const tests = new Map<string, TestCase>();
   for (const line of lines) {
-    const [, result, name = ""] = NEXTEST.exec(line) ?? [];
-    if (result) tests.set(name, { name, status: result === "PASS" || result === "LEAK" ? "passed" : "failed" });
+    const [, result, program, name = ""] = NEXTEST.exec(line) ?? [];
+    const status = result === "PASS" || result === "LEAK" ? "passed" : "failed";
+    if (result) tests.set(`${program} ${name}`, { name, status });
   }
   return tests.size > 0 ? [...tests.values()] : undefined;
 }

@@ -1,8 +1,10 @@
 // Reads each test's result from a check's output and from the report files that it has left.
+
 import type { Job } from "../../base/jobs/job.ts";
 import { MAX_TEST_NAME_CHARS, QUICK_TEXT_BYTES, REPORT_TIMEOUT_MS } from "../../base/limits.ts";
 import { isEmptySuite, type TestCase } from "../../base/test-case.ts";
 import { readWorkspaceText } from "../../changes/check-files/views.ts";
+import { stripRoot } from "../../files/path-info.ts";
 import { FileTree } from "../../files/tree/file-tree.ts";
 import { toPrintable } from "../../process/output.ts";
 import { listRequestedReports, listWrittenReports, readReports } from "./files.ts";
@@ -92,6 +94,6 @@ function hasExitedBeforeItsTests({ name, status }: TestCase, tree: FileTree): bo
 
 /** A file's absolute path differs between the workspace and a copy of it. */
 function shortenName(name: string, roots: readonly string[]): string {
-  const relative = roots.reduce((text, root) => text.replaceAll(`${root}/`, ""), name);
+  const relative = roots.reduce((text, root) => stripRoot(text, root), name);
   return relative.slice(0, MAX_TEST_NAME_CHARS).toWellFormed();
 }

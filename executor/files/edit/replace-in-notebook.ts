@@ -17,7 +17,7 @@ export function replaceInCells(
   const cells = loadParsers()
     .cellSources(notebook)
     .map((cell, index) => ({ ...cell, number: index + 1 }))
-    .filter(({ text }) => text.replaceAll("\r\n", "\n").includes(oldText));
+    .filter(({ text }) => text.replaceAll("\r\n", "\n").includes(oldText.replaceAll("\r\n", "\n")));
   if (cells.length === 0) return undefined;
   const where = `cell${cells.length > 1 ? "s" : ""} ${cells.map(({ number }) => number).join(", ")}`;
   if (cells.length > 1 && !replacesAll) {

@@ -16,7 +16,7 @@ import { SANDBOX_CACHE, SANDBOX_PROGRAMS, type SandboxShell, type SandboxSpec } 
 import { explainBubblewrapFailure } from "./bubblewrap-failure.ts";
 import { spawnShell } from "./child-shell.ts";
 import { buildMounts, placeLinks } from "./mounts.ts";
-import { CONTAINER_PROC, isProcMasked, listProcFlags, markToDieFirst } from "./proc-mount.ts";
+import { CONTAINER_PROC, isProcCovered, listProcFlags, markToDieFirst } from "./proc-mount.ts";
 import { refuseForeignWorkspace } from "./workspace-owner.ts";
 
 /**
@@ -39,7 +39,7 @@ export async function startInBubblewrap(spec: SandboxSpec): Promise<SandboxShell
   if (!bwrap) throw refusal("bubblewrapMissing");
   refuseForeignWorkspace(workspace, spec.attachment !== undefined);
   const relay = await prepareRelay(spec);
-  const usesContainerProc = await isProcMasked(bwrap);
+  const usesContainerProc = await isProcCovered(bwrap);
   const path = `${environment.PATH ?? "/usr/bin:/bin"}:${SANDBOX_PROGRAMS}`;
   writeProfiles(spec, path);
   const perl = network && findProgram("perl", "/usr/bin:/run/current-system/sw/bin", workspace);

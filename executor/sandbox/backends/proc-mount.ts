@@ -13,7 +13,7 @@ const MOUNT_OVER_PROC = /^\S+ \/proc\/(?!sys\/fs\/binfmt_misc )\S+/m;
 let isMasked: Promise<boolean> | undefined;
 
 /** Whether a part of /proc is covered, so that a sandbox cannot mount a new one. */
-export function isProcMasked(bwrap: string): Promise<boolean> {
+export function isProcCovered(bwrap: string): Promise<boolean> {
   isMasked ??= tryProcMount(bwrap).then((works) => !works);
   return isMasked;
 }

@@ -21,6 +21,7 @@ test.each([
   ["one of two tests of one name", { baseline: "+a -a", final: "+a" }, { fixed: "a", proving: "a", missing: "a" }],
   ["a name with a port in it", { baseline: "+port:3001", final: "+port:4123" }, {}],
   ["a skipped case beside a new one", { baseline: "+case1", final: "?case1 +case2" }, { missing: "case1" }],
+  ["a skip beside a renumbered case", { baseline: "+case1 +case2", final: "?case1 +case3" }, { missing: "case1" }],
   ["a renamed test", { baseline: "+old", final: "+new", original: "+old", proof: "+new" }, { removed: "old" }],
   [
     "a changed expectation",

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { findForge } from "../../../executor/delivery/forge.ts";
+import { readLogin } from "../../../executor/delivery/remote-url.ts";
 import { startServer } from "../../support/servers.ts";
 
 test("a host gets no Gitea token just by answering like a Gitea, unless it is this machine", async () => {
@@ -11,4 +12,8 @@ test("a host gets no Gitea token just by answering like a Gitea, unless it is th
   expect([await find(other), server.paths]).toEqual([undefined, []]);
   expect(await find(other, { GITEA_SERVER_URL: other })).toMatchObject({ kind: "gitea", api: `${other}/api/v1` });
   expect(await find(server.url)).toMatchObject({ kind: "gitea", api: `${server.url}/api/v1` });
+});
+
+test("a login may have a bare percent sign", () => {
+  expect(readLogin("https://u:100%x%40@host.test/a/b")).toBe("u:100%x@");
 });

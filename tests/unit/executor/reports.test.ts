@@ -103,3 +103,11 @@ test("in Jest's JSON, a file that fails with no test is a suite, and other JSON 
   expect(summarize(tests)).toEqual(["skipped A > x", "failed b.test.js (suite)"]);
   expect(() => readJsonReport("[]")).toThrow("not valid");
 });
+
+test("nextest's tests of one name in two crates count as two, and a failure that is printed twice as one", () => {
+  const lines = ["PASS [ 0.01s] a tests::works", "FAIL [ 0.01s] b tests::works", "FAIL [ 0.01s] b tests::works"];
+  expect(readLibtest(lines.map((line) => `    ${line}`))).toEqual([
+    { name: "tests::works", status: "passed" },
+    { name: "tests::works", status: "failed" },
+  ]);
+});

@@ -1,10 +1,10 @@
 // What a person is shown of a run of tests.
 import { expect, test } from "vitest";
-import { digestTests } from "../../../executor/checks/digest.ts";
 import { ShellTestReader } from "../../../executor/checks/shell-tests.ts";
+import { summariseTests } from "../../../executor/checks/test-summary.ts";
 
 const assertionOf = (...lines: string[]) =>
-  digestTests([{ name: "t", status: "failed", message: lines.join("\n") }], "/w")?.failures[0].assertion.split("\n");
+  summariseTests([{ name: "t", status: "failed", message: lines.join("\n") }], "/w")?.failures[0].assertion.split("\n");
 
 test.each([
   [
@@ -73,7 +73,7 @@ test.each([
 
 test("all tests are counted, and the first three that failed are named", () => {
   const failed = [..."abcd"].map((name) => ({ name, status: "failed" }));
-  const digest = digestTests([{ name: "p", status: "passed" }, ...failed], "/w");
+  const digest = summariseTests([{ name: "p", status: "passed" }, ...failed], "/w");
   expect(digest?.counts).toEqual({ passed: 1, failed: 4, skipped: 0 });
   expect(digest?.failures.map(({ name }) => name)).toEqual(["a", "b", "c"]);
 });

@@ -1,7 +1,7 @@
 // Declares `qi mcp`. The handlers are loaded lazily, to keep start-up fast.
 
 import { type Command, Option } from "commander";
-import { MCP_EFFECTS } from "../../../client/mcp.ts";
+import { MCP_CAPABILITIES } from "../../../client/mcp.ts";
 import { type CommandGroup, loadLazily } from "../command-group.ts";
 import { createDurationParser, createWholeNumberParser, parseText, repeatable } from "../flag-values.ts";
 import { addSettingFlags } from "../setting-flags.ts";
@@ -33,7 +33,7 @@ export function declareMcpCommands(qi: CommandGroup): void {
     )
     .addOption(
       new Option("--effect <effect>", "the grant that a call needs (default: execute, or network for a URL)").choices(
-        MCP_EFFECTS,
+        MCP_CAPABILITIES,
       ),
     )
     .option("-y, --yes", "do not ask for confirmation");

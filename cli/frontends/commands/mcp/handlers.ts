@@ -11,8 +11,8 @@ import { Refusal } from "../../../../proto/sys/errors.ts";
 import {
   createMcpClient,
   type DiscoveryOptions,
-  defaultEffect,
-  type MCP_EFFECTS,
+  defaultCapability,
+  type MCP_CAPABILITIES,
   type McpClient,
   serverAddress,
 } from "../../../client/mcp.ts";
@@ -37,7 +37,7 @@ interface McpContext {
 }
 
 interface McpFlags extends DeclarationFlags {
-  effect?: (typeof MCP_EFFECTS)[number];
+  effect?: (typeof MCP_CAPABILITIES)[number];
   yes?: boolean;
 }
 
@@ -133,7 +133,7 @@ export function bindCommand(invocation: Invocation<McpFlags>, name: string, name
   const { flags } = invocation;
   return withMcpContext(invocation, async ({ mcp, extensions, discoveryOptions }) => {
     const server = findServer(extensions, name);
-    const effect = flags.effect ?? defaultEffect(server);
+    const effect = flags.effect ?? defaultCapability(server);
     if (effect === "network" && !server.declaration.url)
       throw new Refusal(`${server.name} is a program, so its effect is execute or read.`);
     if (effect === "execute" && server.declaration.url)

@@ -2,7 +2,7 @@
 // "bind" an item, which lets the model use it. An unbound item is "quarantined".
 
 import type { McpCatalog, McpCatalogEntry } from "../../../../proto/gen/qi/v1/mcp.ts";
-import { createMcpClient, defaultEffect, serverAddress } from "../../../client/mcp.ts";
+import { createMcpClient, defaultCapability, serverAddress } from "../../../client/mcp.ts";
 import type { McpServerConfig } from "../../../settings/extensions/servers.ts";
 import { notice } from "../../../view/entries.ts";
 import { countInState, describeItem } from "../../../view/mcp.ts";
@@ -84,7 +84,7 @@ async function bind(
   entries: McpCatalogEntry[],
   before: McpCatalog,
 ): Promise<McpCatalog> {
-  const capability = defaultEffect(server);
+  const capability = defaultCapability(server);
   // The descriptions go into the scrollback, since a form may have no room for all of them.
   client.ui.print({ kind: "output", text: entries.map(describeItem).join("\n") });
   const chosen = await client.ui.choose<typeof capability | "no_capability">({

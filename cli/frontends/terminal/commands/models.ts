@@ -118,9 +118,8 @@ async function askForAddress({ ui, say }: ClientContext, initial: string | undef
   const title = say("address");
   let address = await ui.askForText({ title, initial });
   while (address !== undefined) {
-    const problem = addressProblem(address);
-    if (!problem) return address;
-    address = await ui.askForText({ title, body: [notice(`It ${problem}.`, "bad")], initial: address });
+    if (!addressProblem(address)) return address;
+    address = await ui.askForText({ title, body: [notice(["badAddress"], "bad")], initial: address });
   }
   return undefined;
 }
