@@ -44,8 +44,10 @@ export function readReplayState<State>(message: Message, origin: string, call: M
   return wouldRefuseThinking(message, call) ? undefined : readStoredState(message, origin);
 }
 
+/** Thinking that a compaction has taken from the model that made it does not come back for another model. */
 export function wouldRefuseThinking({ reasoning }: Message, call: ModelCall): boolean {
-  return Boolean(reasoning?.unusable || (reasoning?.stale && bindsThinkingToHistory(call)));
+  const isLost = reasoning?.stale && (reasoning.needsSameHistory || bindsThinkingToHistory(call));
+  return Boolean(reasoning?.unusable || isLost);
 }
 
 /** On Claude's own wire, a name that the catalog does not know may be a reseller's name for it. */

@@ -59,7 +59,7 @@ test.each([
       const [before, after] = [server.requests[8], server.requests[9]];
       expect([after.body.system, after.body.tools]).toEqual([before.body.system, before.body.tools]);
       expect(after.text).toMatch(/signed:t5.*signed:t7.*"role":"system".*"tool_addition".*"name":"write"/);
-      expect(server.requests[11].text).toMatch(/signed:t5.*signed:t9/);
+      expect(server.requests[11].text.match(/(?<=signed:)t\d+/g)).toEqual(["t5", "t6", "t7", "t8", "t9"]);
     }
     // DeepSeek wants all of its thinking back, whatever has happened since.
     if (wire === "chat") expect(server.requests[11].text).not.toContain('"reasoning_content":" "');
