@@ -84,7 +84,8 @@ function listLaterTrials({ text, reasoning, calls }: Reply, takesImages: boolean
     ...calls.map(({ id }) => Message.create({ ...result, role: "tool", callId: id })),
   ];
   const expectWord = (word: string): Trial["findLack"] => {
-    return (reply): string | undefined => (reply.text.toLowerCase().includes(word) ? undefined : `"${word}"`);
+    return (reply): string | undefined =>
+      reply.text.toLowerCase().match(/\w+/g)?.includes(word) ? undefined : `"${word}"`;
   };
   const number = answerWith({ text: `The card has the number ${NUMBER} on it.` });
   const note = Message.create({ role: "user", text: "End your answer with the word maple." });

@@ -1,7 +1,7 @@
 // The part of a compaction that needs no model: it chooses which messages stay whole, and which become short stubs.
 import type { ContextCompactedStub } from "../../proto/gen/qi/v1/events.ts";
 import { clip, messageTokens } from "../core/tokens.ts";
-import { normalizeOutput } from "./normalize-output.ts";
+import { normaliseOutput } from "./normalise-output.ts";
 import { applyStub, type Entry, recallId, type Transcript } from "./transcript.ts";
 
 const RECENT_ROUNDS = 4;
@@ -122,7 +122,7 @@ function findNeedlessResults(entries: readonly Entry[], start: number): Map<numb
     const { call, message, files = [], isRead } = entries[index] as Entry;
     if (!call) continue;
     const callKey = call.tool + call.arguments;
-    const text = normalizeOutput(message.text);
+    const text = normaliseOutput(message.text);
     const isOutdated = files.some(({ path, hash }) => (latestHashes.get(path) ?? hash) !== hash);
     if (isRead && isOutdated) reasons.set(index, "the file has changed since");
     else if (isRead && laterCalls.has(callKey)) reasons.set(index, "read again later");

@@ -4,7 +4,10 @@ import type { EventBody } from "../../proto/domain/events.ts";
 export class SeenFiles {
   /** By path, the hash of what the Session last read or wrote. */
   readonly seen: Map<string, string> = new Map();
-  /** What was read in this Step. It counts from the next, since the model wrote this Step's calls without seeing it. */
+  /**
+   * What was read in this Step. It replaces an earlier version only from the next, since the model wrote this Step's
+   * calls without seeing it.
+   */
   private readonly seenInThisStep = new Map<string, string>();
   private readonly writingActions = new Set<string>();
 

@@ -3,7 +3,7 @@
 import type { EventBody } from "../../proto/domain/events.ts";
 import type { ReminderTopic } from "../../proto/gen/qi/v1/events.ts";
 import type { FileVersion, LeaseCapability, Result } from "../../proto/gen/qi/v1/types.ts";
-import { normalizeError, normalizeOutput } from "./normalize-output.ts";
+import { normaliseOutput, normalizeError } from "./normalise-output.ts";
 
 /** The lengths of a streak at which the model is nudged and the Run parks. */
 interface Limits {
@@ -166,7 +166,7 @@ export class StallDetector {
     const isOk = result.outcome === "completed";
     const isRead = call.capability === "read";
     const isWait = call.capability === "background" && (isOk || result.code === "WAIT_UNMATCHED");
-    const output = result.code + (isRead ? result.output : normalizeOutput(result.output));
+    const output = result.code + (isRead ? result.output : normaliseOutput(result.output));
     const files = [...result.seen, ...result.touched];
     const got = isOk ? output + files.map(({ hash }) => hash).join() : normalizeError(output);
     const signature = `${call.key}\0${got}`;

@@ -91,9 +91,9 @@ function examineOtherRuns(run: RunState, check: Check): Verdict | undefined {
 }
 
 /**
- * If a test's expectation was changed, its new form fails on the old code. A test that fails in the original run alone
- * may have failed by chance, so that run is repeated once before it counts against the Run. `disagreeing` has the tests
- * that fail in the original run, and `proving` those that pass now and fail on the old code.
+ * `disagreeing` has the tests that fail in the original run, and `proving` those that pass now and fail on the old code.
+ * A test whose expectation was changed is in both. One that is only in the first may have failed by chance, so the
+ * original run is repeated once before it counts against the Run.
  */
 function mayBeFlaky(run: RunState, check: Check): boolean {
   const { disagreeing, proving } = progressOf(run, check).findings ?? {};
@@ -121,7 +121,8 @@ function findObjection(run: RunState, check: Check): Verdict | undefined {
   }
   if (countOf(findings?.missing) > 0)
     return stop(parked("review", "testsMissing", { command, tests: listNames(findings?.missing) }));
-  // Tests were skipped for want of a variable, so only a proof shows that the change was tested at all.
+  // A check that passes has a blocker only if it skipped tests for want of a withheld environment variable. Then only a
+  // proof shows that the change was tested at all.
   if (final?.outcome?.passed && final.outcome.blocker && countOf(findings?.proving) === 0)
     return stopForBlocker(check, final);
   return undefined;
@@ -140,7 +141,7 @@ function isBaselineWanted(run: RunState, check: Check, hasCause: boolean): boole
   const snapshots = snapshotsOf(run, check);
   if (!snapshots || run.settings.options?.noBaseline) return false;
   const baseline = currentResult(run, check, "baseline");
-  // If nothing has changed, the final run is the baseline. No snapshot shows a change of the installed packages.
+  // If nothing has changed, the final run is the baseline. But snapshots leave out the installed packages.
   const hasSameSources = snapshots.baseline === run.workspaceDiff?.snapshot;
   if (!baseline && hasSameSources) return hasCause && Boolean(run.workspaceDiff?.differsOnlyInPackages);
   if (!baseline) return hasCause || !canActOutside(run);

@@ -21,7 +21,7 @@ interface Matcher {
 
 const matchers = new WeakMap<readonly Fingerprint[], Matcher>();
 
-/** A fingerprint is enough to recognise a secret in a text, and not to recover it. */
+/** A fingerprint is enough to recognise a secret in a text, and not to recover one that is long and random. */
 export function fingerprintOf(value: string, salt: string): Fingerprint {
   return { length: value.length, prefix: value.slice(0, PREFIX_CHARS), salt, hash: sha256(salt + value) };
 }
@@ -80,10 +80,10 @@ export function maskText(text: string, secrets: readonly Fingerprint[]): { text:
   return { text: pieces.join("") + text.slice(position), count: matches.length };
 }
 
-/** Keys are ASCII, so bytes in any encoding that extends it are searched as latin1. */
+/** The bytes are read as UTF-8. A secret in ASCII is then also found in any encoding that extends ASCII. */
 export function holdsSecret(bytes: Buffer, secrets: readonly Fingerprint[]): boolean {
   if (!secrets.some(({ prefix }) => bytes.includes(prefix))) return false;
-  return findSecrets(bytes.toString("latin1"), secrets).length > 0;
+  return findSecrets(bytes.toString(), secrets).length > 0;
 }
 
 /** Masks every string in plain data. Data in which no secret can be is returned without being copied. */

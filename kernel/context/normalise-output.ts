@@ -6,11 +6,11 @@ const INCIDENTAL =
 /** Line numbers, ids and measures. A small number is probably a count, and stays. */
 const FIGURES = /:\d+\b|\bline\W{0,3}\d+|\b(?=[a-f]{0,15}\d)[\da-f]{7,}\b|\b\d+\.\d+|\d{4,}/gi;
 
-export function normalizeOutput(output: string): string {
+export function normaliseOutput(output: string): string {
   return output.replace(INCIDENTAL, "#");
 }
 
 /** An error is the same even if its line numbers or ids have moved. */
 export function normalizeError(output: string): string {
-  return normalizeOutput(output).replace(FIGURES, "#");
+  return normaliseOutput(output).replace(FIGURES, "#");
 }
