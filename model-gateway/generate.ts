@@ -6,6 +6,7 @@ import { findNearestEffort } from "./catalog/efforts.ts";
 import type { Credential } from "./credentials.ts";
 import { toModelFault } from "./faults.ts";
 import { streamReply } from "./wire/index.ts";
+import { placeMaterial } from "./wire/material.ts";
 import { WireError } from "./wire-error.ts";
 
 const WORDS_FOR_IMAGES = /\b(images?|image_url|input_image|vision|multi.?modal)\b/i;
@@ -35,7 +36,8 @@ export async function* generate(
     await credential.renewKey();
     const facts = credential.describeModel(request.model);
     const effort = request.prefersLowEffort ? findNearestEffort("low", facts.efforts?.names ?? []) : request.effort;
-    yield* streamReply({ ...request, ...opening, effort, messages: sent, credential, facts }, signal);
+    const call = placeMaterial({ ...request, ...opening, effort, messages: sent, credential, facts });
+    yield* streamReply(call, signal);
   } catch (error) {
     signal.throwIfAborted();
     if (isRefusalOfThinking(error) && messages.some(hasThinkingToReplay)) {

@@ -19,18 +19,11 @@ Progress: what was done, which files changed, which tests or checks ran and how 
 State only what the transcript shows. Name an id such as e12 where the details are worth looking up. The user's messages and the todo list are kept separately, so do not repeat them.`;
 }
 
-export interface Material {
-  entries: readonly Entry[];
-  /** The open request, and what the summary should take most care of. */
-  request: string;
-  focus: string;
-}
-
 /**
- * Returns one text for each request to the model. Where there would be too many, the earliest messages are left out,
+ * Returns one transcript for each request to the model. Where there would be too many, the earliest messages are left out,
  * and only the `recall` tool finds them.
  */
-export function splitForSummary({ entries, request, focus }: Material, pieceTokens: number): string[] {
+export function splitForSummary(entries: readonly Entry[], pieceTokens: number): string[] {
   const messages = entries.filter(({ isDigest }) => !isDigest);
   const messageCap = Math.min(
     Math.max((3 * pieceTokens) / messages.length, SHOWN_TOKENS.least),
@@ -48,14 +41,17 @@ export function splitForSummary({ entries, request, focus }: Material, pieceToke
     }
     pieces.at(-1)?.push(text);
   }
-  const closing = [
+  return pieces.slice(-MAX_PIECES).map((texts) => `<transcript>\n${escapeTags(texts.join("\n\n"))}\n</transcript>`);
+}
+
+/** `request` is the user's open request, and `focus` is what the summary should take most care of. */
+export function writeSummaryRequest(request: string, focus: string, pieceTokens: number): string {
+  const lines = [
     request && `The request in hand: ${clip(request, Math.min(REQUEST_TOKENS, pieceTokens / 8))}`,
     focus && `Take most care of: ${clip(focus, REQUEST_TOKENS)}`,
-    "Now write the summary.",
-  ].filter(Boolean);
-  return pieces
-    .slice(-MAX_PIECES)
-    .map((texts) => `<transcript>\n${escapeTags(texts.join("\n\n"))}\n</transcript>\n\n${closing.join("\n")}`);
+    "Write the summary of the transcript.",
+  ];
+  return lines.filter(Boolean).join("\n");
 }
 
 function formatMessage({ message: { role, text, calls }, gist = text, seq }: Entry, messageCap: number): string {

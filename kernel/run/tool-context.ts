@@ -28,9 +28,9 @@ export function toolContextOf(
     options: required(run.settings.options, "options"),
     until: (isTrue) => run.until(isTrue, signal),
     runChildren: (tasks) => run.runChildren(run, action, tasks, signal),
-    async askModel(system, text): ReturnType<ToolContext["askModel"]> {
+    async askModel(request): ReturnType<ToolContext["askModel"]> {
       const stop = AbortSignal.any([run.stopping, signal]);
-      return run.conversation.askSeparately(system, text, await run.currentModel(stop), run.showPreview, stop);
+      return run.conversation.askSeparately(request, await run.currentModel(stop), run.showPreview, stop);
     },
     openProgram(): ReturnType<ToolContext["openProgram"]> {
       const { call, prepared, grant } = required(granted, "the program's grant");

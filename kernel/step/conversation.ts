@@ -32,6 +32,13 @@ interface Sent {
   lastMessage: Message | undefined;
 }
 
+/** `text` asks about `material`, which quotes tools and files and so is not trusted. */
+export interface SeparateRequest {
+  system: string;
+  text: string;
+  material: string;
+}
+
 export function isFault(answer: Reply | ModelFault): answer is ModelFault {
   return "kind" in answer;
 }
@@ -59,13 +66,13 @@ export class Conversation {
 
   /** Makes a request that has no tools and nothing of the conversation. */
   askSeparately(
-    system: string,
-    text: string,
+    { system, text, material }: SeparateRequest,
     generate: Generate,
     onPreview: OnPreview,
     signal: AbortSignal,
   ): Promise<Reply | ModelFault> {
-    const request = { opening: { system, tools: [] }, messages: [Message.create({ role: "user", text })], generate };
+    const message = Message.create({ role: "user", text, material });
+    const request = { opening: { system, tools: [] }, messages: [message], generate };
     return awaitAnswer(() => {
       const stream: GatewayStream = new ExchangeStream(this.#peers.gateway.converse);
       return exchange(stream, request, onPreview, signal).finally(() => stream.close());

@@ -1,7 +1,7 @@
 // Asks a model to summarise a conversation's older messages.
 import { ModelFault, type Preview, type Reply, Usage } from "../../proto/gen/qi/v1/types.ts";
 import { NOTES_SHARE } from "../context/digest.ts";
-import { splitForSummary, summarySystemText } from "../context/summary-prompt.ts";
+import { splitForSummary, summarySystemText, writeSummaryRequest } from "../context/summary-prompt.ts";
 import { addCost, addUsage, type Spending } from "../core/budgets.ts";
 import { clip, tokensOf } from "../core/tokens.ts";
 import { isTransientFault } from "../core/waiting.ts";
@@ -66,26 +66,24 @@ async function summarisePieces(
 ): Promise<string | ModelFault> {
   const { transcript, gauge, ledger } = context.session;
   const model = await context.summaryModel(signal);
-  const material = {
-    entries: transcript.entries.slice(0, end),
-    request: ledger.unfinished.map(({ text }) => text).join("\n"),
-    focus: gauge.requested?.focus ?? "",
-  };
+  const entries = transcript.entries.slice(0, end);
+  const openRequest = ledger.unfinished.map(({ text }) => text).join("\n");
   const showPreview = ({ text }: Preview): void => context.showPreview({ kind: "summary", text });
   const window = (context.settings.options?.summarizer?.windowTokens || gauge.window) / Math.max(gauge.ratio, 1);
   let pieceTokens = clamp(window * PIECE_SHARE, PIECE_TOKENS);
-  let pieces = splitForSummary(material, pieceTokens);
+  let pieces = splitForSummary(entries, pieceTokens);
   let summaries: string[] = [];
   for (let piece = pieces[0]; piece !== undefined; piece = pieces[summaries.length]) {
     const tokens = clamp((room * NOTES_SHARE) / 2 / pieces.length, SUMMARY_TOKENS);
+    const text = writeSummaryRequest(openRequest, gauge.requested?.focus ?? "", pieceTokens);
+    const request = { system: summarySystemText(tokens), text, material: piece };
     const answer =
-      context.summaries.get(piece) ??
-      (await context.conversation.askSeparately(summarySystemText(tokens), piece, model, showPreview, signal));
+      context.summaries.get(piece) ?? (await context.conversation.askSeparately(request, model, showPreview, signal));
     if (isFault(answer)) {
       if (answer.kind !== "overflow" || pieceTokens <= PIECE_TOKENS.least) return answer;
       const namedLimit = answer.windowTokens * PIECE_SHARE || pieceTokens;
       pieceTokens = clamp(Math.min(tokensOf(piece) / 2, pieceTokens / 2, namedLimit), PIECE_TOKENS);
-      pieces = splitForSummary(material, pieceTokens);
+      pieces = splitForSummary(entries, pieceTokens);
       summaries = [];
       continue;
     }

@@ -99,7 +99,7 @@ async function askModelToChoose(candidates: Candidate[], byVotes: Choice, contex
   const diffs = candidates.map(
     ({ work }, index) => `Attempt ${index + 1}:\n<notes>\n${escapeTags(clip(work.diff, tokensEach))}\n</notes>`,
   );
-  const answer = await context.askModel(JUDGE, [request, ...diffs].join("\n\n")).catch(logError);
+  const answer = await context.askModel({ system: JUDGE, text: request, material: diffs.join("\n\n") }).catch(logError);
   if (!answer || isFault(answer)) return { ...byVotes, why: `The model could not be asked. ${byVotes.why}` };
   const { usage, costUsd, text } = answer;
   const winner = candidates[Number(/\d+/.exec(text)?.[0]) - 1];

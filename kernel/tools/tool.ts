@@ -15,6 +15,7 @@ import {
 } from "../../proto/gen/qi/v1/types.ts";
 import type { ExchangeStream } from "../../proto/rpc/streams.ts";
 import type { Session } from "../session/session.ts";
+import type { SeparateRequest } from "../step/conversation.ts";
 import type { ChildReport, ChildTasks } from "./child-tasks.ts";
 
 /** This is the resource for a call that touches only its own Session. */
@@ -48,7 +49,7 @@ export interface ToolContext {
   until(isTrue: () => boolean): Promise<void>;
   runChildren(tasks: ChildTasks): Promise<ChildReport[]>;
   /** Asks the model in use, with no tools and nothing of the conversation. */
-  askModel(system: string, text: string): Promise<Reply | ModelFault>;
+  askModel(request: SeparateRequest): Promise<Reply | ModelFault>;
   /** Opens a stream on which the executor will run this call as a program, once it is sent `start`. */
   openProgram(): { stream: ExchangeStream<ProgramInput, ProgramOutput>; start: ProgramInput };
   /** Proposes a call that the program makes, as an Action of its own. */

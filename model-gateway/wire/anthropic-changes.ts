@@ -49,7 +49,10 @@ export function listOpeningChanges({ messages, system, tools }: ModelCall): Map<
   return new Map(changes);
 }
 
-/** Returns the blocks of the system message that makes the change. */
+/**
+ * Returns the blocks of the system message that makes the change. A new tool is defined in it. Declaring every tool
+ * beforehand, as deferred, would save nothing, and would put each first request under the beta.
+ */
 export function formatOpeningChange({ from, to }: OpeningChange, formatTool: (tool: ToolSpec) => object): object[] {
   const text = describeTextChange(from.system, to.system);
   const removed = from.tools.filter(({ name }) => !to.tools.some((tool) => tool.name === name));

@@ -30,7 +30,15 @@ test("the results go back with their thinking, and the compacted conversation go
   const { result, requests, of } = await runOnClaude([...FIRST_TURNS, { text: NOTE }, { text: "Done." }]);
   expect([result.text, requests.length]).toEqual(["Done.", 5]);
 
-  const [, before, , asked, after] = requests;
+  const [, before, summary, asked, after] = requests;
+  // What tools printed reaches the summarising Claude only as a tool's result.
+  expect(outline(summary)).toEqual(["user: text", "assistant: tool_use", "user: tool_result"]);
+  expect(summary.body.messages.map((message) => JSON.stringify(message).includes("text of a"))).toEqual([
+    false,
+    false,
+    true,
+  ]);
+  expect(summary.body.tool_choice).toEqual({ type: "none" });
   expect(outline(asked).slice(-3)).toEqual([
     "assistant: thinking tool_use tool_use",
     "user: tool_result tool_result",

@@ -76,3 +76,21 @@ test("one Claude gets another's thinking, and another maker's model does not", a
     await provider.call([user("a"), assistant(reply), user("b")], { model });
   expect(provider.requests.slice(1).map(signaturesIn)).toEqual(["signed:t1", "signed:t1", undefined]);
 });
+
+test("after another model's turn, the system messages and the thinking are back as they were", async () => {
+  const provider = await startProvider("anthropic", THOUGHTS);
+  const history = [];
+  const turns = [
+    [user("a"), READING, OPUS],
+    [changed("b", READING), WRITING, OPUS],
+    [user("c"), WRITING, "claude-haiku-4-5"],
+    [user("d"), WRITING, OPUS],
+  ];
+  for (const [prompt, opening, model] of turns) {
+    history.push(prompt);
+    history.push(assistant((await provider.call(history, { ...opening, model })).reply));
+  }
+  const [, second, , last] = provider.requests;
+  expect([provider.requests.length, signaturesIn(last)]).toEqual([4, "signed:t1,signed:t2"]);
+  expect(systemMessagesIn(last)).toEqual(systemMessagesIn(second));
+});
