@@ -1,6 +1,6 @@
 // git cannot change a file that the sandbox hides or protects, or that lies outside a subdirectory workspace. It does
-// not stop at such a file, but leaves a checkout, a merge or a stash half done. So if git came across one, all that it
-// did in that command is taken back. What other programs did stays.
+// not stop at such a file, but leaves a checkout, a merge or a stash half done. So if git came across one, its work
+// in that command is taken back. What other programs did stays.
 import { relative } from "node:path";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
@@ -45,7 +45,7 @@ async function takeBack({ scope, changes, sandboxes }: ToolContext): Promise<str
     // A sensitive file that the Run made would otherwise look edited by the user, and be hidden.
     sandboxes.layoutBuilder(scope).masks.commandEnded(Date.now());
     if (inTheWay.length > 0) return `Qi could not take that back, because of ${listSome(inTheWay)}. ${look}`;
-    return "Qi has taken back all that git did in this command, any commit included. Other programs ran on half-changed files, and what they wrote stays";
+    return "Qi has taken back git's work in this command, any commit included. What `git clean`, `git apply` and other programs did stays, and they may have run on half-changed files";
   } catch (error) {
     rethrowIfBug(error);
     return `Qi could not take that back: ${messageOf(error)}. ${look}`;

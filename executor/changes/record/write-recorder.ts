@@ -194,9 +194,17 @@ export class WriteRecorder implements Recorder {
     if (this.#pending.size === 0) this.#positions = undefined;
   }
 
-  /** Finalises the changes that the present process has made outside git's directories. */
-  settleOwnChanges(): void {
-    this.#endAll(({ process, change }) => (process === this.process && !gitFileOf(change.path) ? "end" : "wait"));
+  /**
+   * Finalises what the present git process has written in the working tree. A file that is still open is left pending, as
+   * is one that git only inherited, such as the target of a shell's redirection.
+   */
+  settleGitChanges(): void {
+    this.#endAll((pending) => {
+      const { change, process } = pending;
+      if (!change.byGit || process !== this.process || gitFileOf(change.path)) return "wait";
+      // git is stopped in a later syscall, which says nothing of this file.
+      return this.mayStillBeWriting(this.#workspace, { ...pending, process: 0 }) ? "wait" : "end";
+    });
   }
 
   close(): void {

@@ -1,10 +1,15 @@
 // Takes back what git has changed during a command, for tools/half-done-git.ts. That is recorded like any other change of
 // the Run's, so the two cancel out in its diff and its undo.
 import { decodePath } from "../../files/tree/encoded-paths.ts";
+import { kindOf } from "../../files/tree/entry.ts";
+import type { Change } from "../change.ts";
 import { ChangeSet, readRecording } from "../change-set.ts";
+import { gitFileOf } from "../git-files.ts";
 import type { BackgroundWriters, LiveRecording } from "../record/live-recording.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import { classifyPaths } from "../report/classify.ts";
+import type { RecordingLine } from "../store/recording.ts";
+import type { Workspace } from "../workspace.ts";
 import { applySteps } from "./apply.ts";
 import { planUndo } from "./plan.ts";
 
@@ -15,14 +20,28 @@ import { planUndo } from "./plan.ts";
 export async function takeBackGitChanges(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
   const { workspace, recorder, effectStart } = live;
   live.settle(background);
-  const { ended } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
+  const { ended, lines } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
   const byGit = ended.filter(({ byGit }) => byGit);
   const set = new ChangeSet(workspace, byGit);
   await classifyPaths(set);
   const plan = await planUndo(set, false);
   const inTheWay = [...[...plan.conflicts, ...plan.refused].map(decodePath), ...plan.obstacles.map(({ name }) => name)];
   if (inTheWay.length > 0) return inTheWay;
+  const overwritten = await listOverwrittenSources(workspace, lines);
+  if (overwritten.length > 0) return overwritten;
   recorder.expectOwnWrites();
   const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder }, plan.steps);
   return [...applied.changedMeanwhile.map(decodePath), ...applied.failures];
+}
+
+/** Lists the source files that others have replaced since git began to store content, as it does for a commit. */
+async function listOverwrittenSources(workspace: Workspace, lines: readonly RecordingLine[]): Promise<string[]> {
+  const begun = lines.flatMap(({ began }) => began ?? []);
+  const firstStored = begun.findIndex(({ byGit, path }) => byGit && gitFileOf(path)?.role === "object");
+  if (firstStored < 0) return [];
+  const replacesFile = ({ byGit, before, metadata }: Change): boolean =>
+    !byGit && !metadata && kindOf(before) === "file";
+  const later = new ChangeSet(workspace, begun.slice(firstStored).filter(replacesFile));
+  await classifyPaths(later);
+  return [...later.histories.keys()].filter((path) => later.isSource(path)).map(decodePath);
 }

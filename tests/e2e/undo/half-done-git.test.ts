@@ -52,7 +52,7 @@ describe.each([
     const { outcomes, model, result } = await run(home, workspace, turns, flags);
     expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
     expect(model.results()[0]).toContain("git may not change ../a here");
-    expect(model.results()[0]).toContain("Qi has taken back all that git did in this command");
+    expect(model.results()[0]).toContain("Qi has taken back git's work in this command");
     expect(states).toEqual(turns.map(() => before));
     expect((await home.qi(["diff", result.session])).stdout).not.toContain("+++");
   });
@@ -121,6 +121,23 @@ describe.each([
     const { model } = await run(home, workspace, [sh("git stash -q; echo later > f"), "done"], flags);
     expect(model.results()[0]).toContain("Qi could not take that back, because of f.");
     expect([workspace.read("f"), top.git("show", "stash:pkg/f")]).toEqual(["later\n", "unsaved\n"]);
+  });
+
+  test("nor is a commit taken back that has the only copy of a file", async () => {
+    const { top, workspace } = makeMonorepo("echo work > pkg/g");
+    const command = "git commit -qam mine; echo other > g; git checkout -qf edits -- ../a";
+    const { model } = await run(home, workspace, [sh(command), "done"], flags);
+    expect(model.results()[0]).toContain("Qi could not take that back, because of g.");
+    expect(top.git("show", "HEAD:pkg/g")).toBe("work\n");
+  });
+
+  test("what git prints into a file is recorded whole", async () => {
+    const { top } = makeMonorepo("echo 2 > pkg/f; touch lib/k");
+    const before = stateOf(top);
+    const turns = [sh("git status > new"), sh("git commit -am mine >> a"), "done"];
+    const { session } = await run(home, top, turns, flags);
+    expect((await home.qi(["diff", session])).stdout).toMatch(/\+ 1 file changed.*\+On branch main/s);
+    await expectRoundTrip(home, session, before, () => stateOf(top));
   });
 
   test("it is taken back in a worktree too, and the Run's own .env stays readable", async () => {
@@ -204,4 +221,19 @@ sandboxed("a task's git does not count against the command beside it", async () 
   ];
   const { outcomes } = await run(home, workspace, turns, WITH_TASKS);
   expect([outcomes, top.git("tag")]).toEqual([["completed", "completed"], "mine\n"]);
+});
+
+sandboxed("a task's writes to a file that git has moved are still recorded", async () => {
+  const { top } = makeMonorepo();
+  const before = stateOf(top);
+  const task = "exec 3>> lib/k; touch opened; until [ -e moved ]; do sleep 0.02; done; echo late >&3; touch ended";
+  const waitFor = (name: string) => `until [ -e ${name} ]; do sleep 0.02; done`;
+  const turns = [
+    call("shell", { command: task, background: true }),
+    sh(`${waitFor("opened")}; git mv lib other; touch moved; ${waitFor("ended")}`),
+    "done",
+  ];
+  const { session } = await run(home, top, turns, WITH_TASKS);
+  expect(top.read("other/k")).toBe("1\nlate\n");
+  await expectRoundTrip(home, session, before, () => stateOf(top));
 });
