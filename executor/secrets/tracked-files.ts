@@ -1,7 +1,7 @@
 // Finds which candidate secrets appear in the project's tracked source, such as a test's fake token. Those are not
 // masked.
 
-import { copyFileSync, mkdirSync } from "node:fs";
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { required, rethrowIfBug } from "../../proto/sys/errors.ts";
@@ -40,7 +40,8 @@ export class TrackedFiles {
     const copy = join(sessionDirectory(home, required(scope.session, "session")), "index.cache");
     const earlierCopy = tryLstat(copy);
     this.#startMs = earlierCopy?.mtimeMs ?? Date.now();
-    this.#index = earlierCopy || (index && copyIfPossible(index, copy)) ? copy : undefined;
+    if (!earlierCopy) copyIfPossible(index, copy);
+    this.#index = tryLstat(copy)?.size ? copy : undefined;
   }
 
   /**
@@ -83,15 +84,14 @@ export class TrackedFiles {
   }
 }
 
-function copyIfPossible(source: string, copy: string): boolean {
+/** With no index, the copy is empty, and only its time counts. */
+function copyIfPossible(source: string | undefined, copy: string): void {
   try {
-    if (!tryLstat(source)?.isFile()) return false;
     mkdirSync(dirname(copy), { recursive: true, mode: 0o700 });
-    copyFileSync(source, copy);
-    return true;
+    if (source && tryLstat(source)?.isFile()) copyFileSync(source, copy);
+    else writeFileSync(copy, "");
   } catch (error) {
     rethrowIfBug(error);
     // A full disk must not make a read fail. Without the copy more values are masked, never fewer.
-    return false;
   }
 }

@@ -11,7 +11,7 @@ import { followGoalRun } from "./kinds/goal.ts";
 import { followWorkflowNode } from "./kinds/workflow.ts";
 import type { RunState, State } from "./state.ts";
 
-/** Returns no events until the log says what the Run changed. Work that is to be delivered ends only after that. */
+/** Returns no events until the log says what the Run changed. A Run with a delivery ends only once that is over. */
 export function endRun(state: State, run: RunState, how: RunStopping, verified = false): EventBody[] {
   if (run.isDiffOutdated) return [];
   const ended = summarizeRun(state, run, how, verified);

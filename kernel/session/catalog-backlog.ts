@@ -55,7 +55,8 @@ export class CatalogBacklog {
   }
 
   #read(session: StoredSession, untilMs = Infinity): void {
-    // It leaves the list first, because the catalog looks it up if it cannot be opened.
+    // The Session leaves the list first. If it cannot be opened, `addToCatalog` looks it up by its id, and that lookup
+    // would otherwise start to read it again.
     if (!this.#waiting.delete(session.id)) return;
     const isAdded = this.#addToCatalog(session, untilMs);
     if (isAdded) failpoint("after a Session is read for the catalog", session);

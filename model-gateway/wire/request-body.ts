@@ -6,7 +6,7 @@ import type { ModelCall } from "./wire.ts";
 interface CachedBody {
   /** All that the bytes depend on, other than the messages. */
   cacheKey: string;
-  /** This has room to spare after the body. */
+  /** The body is at its start, and the rest is room for later messages. */
   buffer: Buffer;
   /** The size of the JSON before the first message. */
   prefixBytes: number;
@@ -21,8 +21,8 @@ const GROWTH_FACTOR = 1.25;
 const bodies = new WeakMap<object, CachedBody>();
 
 /**
- * The last field of `fields` must be a list, to which each message's items are added. The result is valid only until
- * the next call for the same conversation.
+ * The last field of `fields` must be a list, to which each message adds one item or more. The result is valid only
+ * until the next call for the same conversation.
  */
 export function encodeBody(
   fields: object,

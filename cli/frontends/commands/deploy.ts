@@ -9,7 +9,7 @@ import { promisify } from "node:util";
 import { type Identity, identityPath, SERVICE_PORT } from "../../../proto/rpc/deployment.ts";
 import { writeDurably } from "../../../proto/sys/disk.ts";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
-import { refusePrivateOverlap, SERVICES, type ServiceName } from "../../../proto/sys/paths.ts";
+import { findPrivateOverlap, SERVICES, type ServiceName } from "../../../proto/sys/paths.ts";
 import { quote } from "../../../proto/sys/shell.ts";
 import { FIRST_DEPLOYMENT_PORT } from "../../settings/choices.ts";
 import { resolveWorkspace } from "../../settings/flags.ts";
@@ -108,7 +108,7 @@ function buildIdentity(name: Participant, keyPairs: Record<Participant, KeyPair>
  * API keys are then kept.
  */
 function prepareDirectory(directory: string, workspace: string): string {
-  refusePrivateOverlap(directory, workspace);
+  refuseOverlap(directory, workspace);
   if (/['\n]/.test(directory + workspace))
     throw new Refusal("Compose cannot take a path with ' or a line break. Use another directory.");
   try {
@@ -119,7 +119,7 @@ function prepareDirectory(directory: string, workspace: string): string {
     throw new Refusal(`${directory} cannot hold a deployment: ${messageOf(error)}. Name a new directory.`);
   }
   // Check again, because the real path may differ once symlinks are resolved.
-  refusePrivateOverlap(realpathSync(directory), workspace);
+  refuseOverlap(realpathSync(directory), workspace);
   return realpathSync(directory);
 }
 
@@ -131,4 +131,9 @@ async function createKeyPair(name: string): Promise<KeyPair> {
   });
   const start = stdout.indexOf("-----BEGIN CERTIFICATE");
   return { key: stdout.slice(0, start), certificate: stdout.slice(start) };
+}
+
+function refuseOverlap(directory: string, workspace: string): void {
+  if (findPrivateOverlap(directory, workspace) === undefined) return;
+  throw new Refusal(`${directory} overlaps the workspace, and tools must not reach it. Use another directory.`);
 }

@@ -56,7 +56,7 @@ export const DELIVERY_WORDS = {
   "standing.question": ["parked: has a question", "已搁置：有问题要问"],
   "standing.budget": ["parked: its budget is spent", "已搁置：预算用尽"],
   "standing.stagnation": ["parked: is stuck", "已搁置：陷入停滞"],
-  "standing.credentials": ["parked: lost its client", "已搁置：客户端已断开"],
+  "standing.credentials": ["parked: needs its key", "已搁置：需要密钥"],
   "standing.paused": ["paused", "已暂停"],
   "standing.delivery": ["parked: not delivered", "已搁置：未能交付"],
   "standing.completed": ["completed", "已完成"],

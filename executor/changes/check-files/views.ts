@@ -37,7 +37,7 @@ export class ChangedFiles {
   readonly #files: Map<string, FileVersions>;
   readonly #rules: Rules;
 
-  /** `own` is the live segment's recording, if the caller has loaded and classified it already. */
+  /** `own` is the live segment's recording, if the caller has loaded it and noted which paths git ignores. */
   static async load(workspace: Workspace, own?: ChangeSet): Promise<ChangedFiles> {
     const { spans, lostPaths } = await loadUnaccepted(workspace, own);
     const rules = rulesOf(workspace);
@@ -108,10 +108,12 @@ export class ChangedFiles {
     return new Map(changed.map(({ path, usersProduct }) => [path, usersProduct]));
   }
 
+  /** Whether the whole file is one of the check's own. `usersCheck` is its version in the check as the user had that. */
   #isOwn(file: FileVersions, command: CheckCommand): boolean {
     const { name, usersCheck, current } = file;
     const { isTest, isConfig, isExempt } = this.#rules;
     if (isExempt(name)) return false;
+    // An ignored file that the model edited by hand would not reach anyone else, so the check has to pass without it.
     if (isConfig(name) || (file.isIgnored && file.isByHand && (usersCheck || !command.names(name)))) return true;
     // Several linters skip the files that git ignores.
     if (posix.basename(name) === ".gitignore") return command.usesLinter;
@@ -129,6 +131,7 @@ export class ChangedFiles {
     views.baseline.set(file.path, file.usersCheck);
   }
 
+  /** Product code may hold parts of the check, such as inline tests. Each view then gets its own mix of the two. */
   #addProductFile(views: CheckViews, file: FileVersions): void {
     const { path, name, current, usersProduct } = file;
     if (usersProduct !== current) for (const view of [views.baseline, views.proof]) view.set(path, usersProduct);

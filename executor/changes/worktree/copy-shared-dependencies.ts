@@ -1,6 +1,6 @@
 // A worktree does not copy dependency directories such as node_modules. It shares them through an overlayfs mount, with
 // the user's directory as the lower layer. This file reads the changes in the upper layer, and "unshares" a directory
-// by replacing the overlay with a real copy.
+// by replacing the overlay with a real copy. It also handles a command's removal or renaming of such a mount point.
 
 import { chmodSync, mkdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { constants } from "node:os";

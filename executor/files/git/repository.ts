@@ -63,7 +63,7 @@ function readWorkTreeSetting(gitDirectory: string, sourceOf: SourceLocator): str
 
 /**
  * Returns the git directory that the workspace's .git file names, if it lacks only a core.worktree to be accepted.
- * `git init --separate-git-dir` makes such a one, and nothing tells it from another project's.
+ * `git init --separate-git-dir` leaves that setting out, and without it the directory could be another project's.
  */
 export function findUnclaimedGitDirectory(workspace: string): string | undefined {
   const named = /^gitdir:(.+)/.exec(readTextOrEmpty(join(workspace, ".git")))?.[1];

@@ -202,13 +202,17 @@ test("words in a file that may be new source read exactly, and in an ignored fil
 });
 
 sandboxed("a secret that a command copied into a tracked file is still masked in the next Run", async () => {
-  const workspace = home.workspace({ ".gitignore": "local.json", "built.js": "" }).commit();
-  workspace.write("local.json", '{"password":"Qr4Vb8Nn2Xc6"}');
-  const flags = ["--allow", "write,execute"];
-  await run(home, workspace, [sh("cat local.json > built.js && git add built.js"), "done"], flags);
-  const command = ["run", "look", "--continue"];
-  const { model } = await run(home, workspace, [[read("built.js"), read("local.json")], "done"], flags, { command });
-  expect(model.results().slice(-2)).toEqual(Array(2).fill(expect.stringContaining("qi-secret")));
+  for (const hasCommit of [true, false]) {
+    const workspace = home.workspace({ ".gitignore": "local.json", "built.js": "" });
+    if (hasCommit) workspace.commit();
+    else workspace.git("init", "-q");
+    workspace.write("local.json", '{"password":"Qr4Vb8Nn2Xc6"}');
+    const flags = ["--allow", "write,execute"];
+    await run(home, workspace, [sh("cat local.json > built.js && git add built.js"), "done"], flags);
+    const command = ["run", "look", "--continue"];
+    const { model } = await run(home, workspace, [[read("built.js"), read("local.json")], "done"], flags, { command });
+    expect(model.results().slice(-2)).toEqual(Array(2).fill(expect.stringContaining("qi-secret")));
+  }
 });
 
 sandboxed("a secret with a backslash is masked in the name of a test", async () => {
