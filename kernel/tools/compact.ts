@@ -11,7 +11,7 @@ export const compact: Tool = defineTool({
   declare: ({ focus = "" }) => ({
     summary: focus,
     run: (): ToolOutcome => ({
-      output: "Older messages are compacted before your next step. Carry on.",
+      output: "Older messages are compacted before your next step.",
       events: [{ $case: "compactionRequested", value: { focus } }],
     }),
   }),
