@@ -11,6 +11,7 @@ import {
   type Sandbox,
   type TraceEntry,
 } from "../proto/gen/qi/v1/types.ts";
+import { isWithin } from "../proto/sys/paths.ts";
 import { type DenialReason, denyOutsideWorkspace } from "./denial.ts";
 import { covers, listLiveLeases, neededCapability } from "./lease.ts";
 import { checkCommandBans, checkProtectedPaths } from "./prohibitions.ts";
@@ -106,7 +107,7 @@ function checkLeases(
   const covering = leases.find((lease) => resources.every((resource) => covers(lease, resource)));
   if (covering) return `lease ${covering.id} covers it`;
   const uncovered = resources.find((resource) => !leases.some((lease) => covers(lease, resource)));
-  return denyUncovered(call, need, leases, uncovered);
+  return denyUncovered(call, need, leases, uncovered, authority.policy?.writable ?? []);
 }
 
 function denyUncovered(
@@ -114,12 +115,16 @@ function denyUncovered(
   need: LeaseCapability,
   leases: Lease[],
   uncovered: Resource | undefined,
+  writable: readonly string[],
 ): DenialReason {
   const leased = leases.flatMap(({ resources }) => resources.map(({ name }) => name)).join(", ") || "nothing";
   switch (uncovered?.kind) {
     case "file": {
       const mounts = need === "read" && uncovered.mount ? [uncovered.mount] : [];
-      return { ...denyOutsideWorkspace(uncovered.name, call.workspace), remedy: { mounts } };
+      const { code, message } = denyOutsideWorkspace(uncovered.name, call.workspace);
+      const isForCommands = need === "write" && writable.some((directory) => isWithin(directory, uncovered.name));
+      const advice = isForCommands ? " File tools do not write there, but commands may." : "";
+      return { code, message: message + advice, remedy: { mounts } };
     }
     case "host": {
       const host = URL.parse(uncovered.name)?.host;

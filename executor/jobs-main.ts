@@ -17,7 +17,7 @@ import { APPLY_EDIT } from "./files/edit/apply-edit.ts";
 import { FORMAT_DIFF } from "./files/edit/diff.ts";
 import { READ_VERSION, REWRITE_FILE } from "./files/edit/rewrite.ts";
 import { APPLY_HUNKS } from "./files/patch/apply-hunks.ts";
-import { STAMP_FILES } from "./files/watcher-stamp.ts";
+import { STAMP_FILES } from "./files/stamp.ts";
 import { TRIM_OUTPUT } from "./process/output.ts";
 import { SEARCH_OUTPUT } from "./process/tasks/search.ts";
 import { FIND_SECRET_VALUES, MASK_DATA } from "./secrets/jobs.ts";

@@ -53,7 +53,7 @@ import { sendNotice } from "./delivery/notices.ts";
 import { planDelivery } from "./delivery/plan.ts";
 import { findReviewTarget } from "./files/git/review-target.ts";
 import { getOverview } from "./files/overview.ts";
-import { stampFiles } from "./files/watcher-stamp.ts";
+import { stampFiles } from "./files/stamp.ts";
 import { WorkspaceIdentities } from "./files/workspace-state.ts";
 import { serverManagementRpcs } from "./mcp/manage.ts";
 import { McpServers } from "./mcp/servers.ts";

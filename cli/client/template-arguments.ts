@@ -1,4 +1,4 @@
-// Puts the words after a slash command into its template. A template often holds shell code, whose own `$1` must stay.
+// Puts the words after a slash command into its template. A template often holds an awk program, whose `$1` stays.
 
 /**
  * The placeholders are $ARGUMENTS, $@ and $1 to $9, each with an optional escape. The shell's `$$` is matched so that

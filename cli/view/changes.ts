@@ -71,11 +71,13 @@ export function describeSummary(
     .filter((change) => change.generated)
     .map((change) => describeIgnoredChange(say, change, PAST_LABELS));
   const moved = describeRefs(say, refs, PAST_LABELS);
+  const hasLeftStash = refs.some(({ name, after }) => name === "refs/stash" && after);
   return [
     ...listOnOneLine(say, "ignoredLost", lost, "caution", maxNames),
     ...listOnOneLine(say, "ignoredNew", created, "normal", maxNames),
     ...listOnOneLine(say, "generatedFiles", generated, "normal", maxNames),
     ...listOnOneLine(say, "refs", moved, "normal", maxNames),
+    ...(hasLeftStash ? [{ tone: "caution", text: say("stashLeft") } as const] : []),
   ];
 }
 

@@ -12,9 +12,9 @@ import { isWithin, sessionDirectory, worktreePath } from "../../proto/sys/paths.
 import { logFailure, logIfBug } from "../base/bugs.ts";
 import { MIN_FILES_FOR_PROGRESS } from "../base/limits.ts";
 import { resolveTrusted } from "../files/pinned-paths.ts";
+import type { FileStates } from "../files/stamp.ts";
 import { decodePath, encodePath } from "../files/tree/encoded-paths.ts";
 import { changeTokenOf } from "../files/tree/file-tree.ts";
-import type { FileStates } from "../files/watcher-stamp.ts";
 import type { Confinement } from "../sandbox/landlock/confinement.ts";
 import { isSupportedArchitecture } from "../sandbox/seccomp/syscalls.ts";
 import { listSharedIn } from "../sandbox/shared-dependencies.ts";

@@ -1,16 +1,22 @@
 // Keeps the results of a project's checks across Sessions, so that a baseline is seldom run twice. A result is found by
-// all that it depends on: the files' content, the command, the grants, the environment and the installed dependencies.
+// all that it depends on: the files' content, the command, the grants, the environment, the installed dependencies, and
+// the project's files outside the workspace.
+import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { policyDigest } from "../../proto/domain/digests.ts";
 import type { Blocker } from "../../proto/gen/qi/v1/checks.ts";
+import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Check, Result } from "../../proto/gen/qi/v1/types.ts";
-import { required } from "../../proto/sys/errors.ts";
+import { required, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
 import { projectDirectory } from "../../proto/sys/paths.ts";
 import { KNOWN_RESULT_LIFETIME_MS, MAX_KNOWN_RESULTS } from "../base/limits.ts";
 import { isEmptySuite } from "../base/test-case.ts";
+import { findProjectRepository } from "../files/git/repository.ts";
 import { tryLstat, tryReaddir } from "../files/path-info.ts";
+import { stampPaths } from "../files/stamp.ts";
+import { pathDependenciesOf } from "../files/toolchains/path-dependencies.ts";
 import type { CommandContext } from "../process/context.ts";
 import type { TestReport } from "./reports/report.ts";
 
@@ -33,8 +39,15 @@ export class KnownResults {
   readonly #directory: string;
   readonly #check: Check;
   readonly #context: Pick<CommandContext, "scope" | "sandbox">;
+  readonly #surroundings: string;
 
-  constructor(check: Check, context: Pick<CommandContext, "scope" | "sandbox">) {
+  /** Call this before the check runs. */
+  static async open(check: Check, context: Pick<CommandContext, "scope" | "sandbox">): Promise<KnownResults> {
+    return new KnownResults(check, context, await stampSurroundings(context.scope));
+  }
+
+  private constructor(check: Check, context: Pick<CommandContext, "scope" | "sandbox">, surroundings: string) {
+    this.#surroundings = surroundings;
     const { home, session } = context.scope;
     this.#directory = join(projectDirectory(home, required(session, "session").project), "results");
     this.#check = check;
@@ -81,6 +94,7 @@ export class KnownResults {
       listDependencies(scope.origin),
       scope.workspace === scope.origin ? [] : listDependencies(scope.workspace),
       isForSegment && scope.segment,
+      this.#surroundings,
     ];
     return join(this.#directory, sha256(JSON.stringify(key)) + SUFFIX);
   }
@@ -92,6 +106,24 @@ export class KnownResults {
       .map((path) => ({ path, timeMs: tryLstat(path)?.mtimeMs ?? 0 }))
       .sort((a, b) => b.timeMs - a.timeMs);
     for (const { path } of newestFirst.slice(MAX_KNOWN_RESULTS)) rmSync(path, { force: true });
+  }
+}
+
+/**
+ * Stamps what a check can read of the project beside the workspace: the rest of its repository, built files included,
+ * its path dependencies and its mounts. If that fails, the stamp is one that no result has.
+ */
+async function stampSurroundings(scope: Scope): Promise<string> {
+  const { home, origin, policy } = scope;
+  const top = findProjectRepository(home, { ...scope, workspace: origin })?.top ?? origin;
+  const others = [...pathDependenciesOf(home, scope), ...(policy?.mounts.map(({ path }) => path) ?? [])];
+  const paths = top === origin ? others : [top, ...others];
+  if (paths.length === 0) return "";
+  try {
+    return JSON.stringify([await stampPaths(paths, origin), top === origin || listDependencies(top)]);
+  } catch (error) {
+    rethrowIfBug(error);
+    return randomUUID();
   }
 }
 

@@ -65,7 +65,7 @@ export async function checkCommit(check: Check, commit: string, context: ToolCon
 export async function runCheck(check: Check, request: RunRequest, context: ToolContext): Promise<Result> {
   const { scope, changes } = context;
   const { files, reuses } = request;
-  const results = new KnownResults(check, context);
+  const results = await KnownResults.open(check, context);
   const takeSnapshot = (): Promise<string> => changes.call(scope, "snapshotOfRun", [scope, check, files]);
   const knownSnapshot = reuses ? await takeSnapshot() : "";
   // Known results are looked up by snapshot, which leaves out installed packages. Once a Run has altered those, a

@@ -9,6 +9,7 @@ import type { CallSecrets } from "../secrets/secrets.ts";
 import { writeCommitMessage } from "./description.ts";
 import type { Destination } from "./destination.ts";
 import { checkBranch, readIdentity } from "./local-branch.ts";
+import { refuseOutsideChanges } from "./outside-changes.ts";
 import { chooseLocalParent, choosePublishedParent, type ParentQuery } from "./parent.ts";
 import { isRemoteAway, Remote } from "./remote.ts";
 import { retryForAWhile } from "./retry.ts";
@@ -42,6 +43,7 @@ export async function makeCommit(context: DeliveryContext): Promise<Delivery> {
     ? await retryForAWhile(() => choosePublishedParent(query, new Remote(git, remote, signal)), isRemoteAway, signal)
     : await chooseLocalParent(query);
 
+  await refuseOutsideChanges(scope, facts.writable, parent);
   const autoCrlf = (await git.readSetting("core.autocrlf")) || "false";
   const { tree, omitted } = await changes.call(scope, "buildTree", [scope, { recordings, parent, autoCrlf }]);
   const hasChanges = tree !== (await git.ask(["rev-parse", `${parent}^{tree}`]));

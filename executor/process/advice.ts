@@ -7,12 +7,20 @@ import { splitCommands } from "../syntax/shell-words.ts";
 const USE_BACKGROUND = "set background, if shell has that parameter, and leave out & and nohup";
 const PATCH_PROGRAM = /^apply[_-]?patch$/;
 const PATCH_PROGRAM_MISSING = /\bapply[_-]?patch\W+(command )?not found/;
+/** Matches a stash that is popped only if the commands in between succeed. */
+const POPS_ON_SUCCESS = /\bgit stash\b[^;\n]*&&\s*git stash (pop|apply)\b/;
 const NOT_FOUND_EXIT_CODE = 127;
 
 export function adviseOnCommand(ending: CommandEnding, line: string, output: string, timeoutMs: number): string[] {
   const advice = adviseOnPatching(ending, line, output);
   if (ending.survivors.length > 0) {
     advice.push(`[to keep a process running, ${USE_BACKGROUND}. Otherwise start it and use it in one command]`);
+  }
+  const hasSucceeded = ending.how === "exited" && ending.exitCode === 0;
+  if (!hasSucceeded && POPS_ON_SUCCESS.test(line)) {
+    advice.push(
+      "[the stash may not have been popped, and it holds the user's uncommitted work too. See git stash list]",
+    );
   }
   if (ending.how === "timedOut") {
     const forSlow = timeoutMs < MAX_TIMEOUT_MS ? `raise timeout_ms, up to ${MAX_TIMEOUT_MS}` : "split the work";

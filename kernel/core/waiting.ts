@@ -1,4 +1,4 @@
-// What a Run does when a call of its model fails. It tries again at once a few times, then goes on with a backup
+// What a Run does when a call of its model fails. It tries again soon a few times, then goes on with a backup
 // model, and waits if none is left. From a backup it returns to the first model that is back. The inputs bring the
 // time.
 import { spellDuration } from "../../proto/domain/durations.ts";

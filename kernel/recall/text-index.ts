@@ -20,7 +20,10 @@ const PART_CHARS = 1000;
 const OVERLAP_CHARS = 100;
 const MAX_PARTS = 1024;
 
-/** Returns what is indexed of an event. A later event with the same name takes its place in `latest`. */
+/**
+ * Returns what is indexed of an event. `name` is the id of a thing that has revisions, such as a memory, whose newest
+ * event is then kept in `latest`.
+ */
 export type ExtractText = (event: Event) => { text: string; name?: string } | undefined;
 
 export interface Hit {

@@ -49,9 +49,12 @@ export function gatherDeliveryFacts({ history, state, summary }: Session): Deliv
   const firstWithChanges = uncommitted.findIndex((each) => each.hasSourceChanges);
   const withChanges = uncommitted.slice(Math.max(firstWithChanges, 0));
   const earlier = listDeliveries(history, branch);
+  const unpushed = listUndelivered(history, branch, { pushed: true });
+  const allSettings = [...unpushed.map(({ settings }) => settings), run.settings];
   return {
     uncommitted: recordingsOf(uncommitted),
-    unpushed: recordingsOf(listUndelivered(history, branch, { pushed: true })),
+    unpushed: recordingsOf(unpushed),
+    writable: [...new Set(allSettings.flatMap(({ authority }) => authority?.policy?.writable ?? []))],
     ownCommits: earlier.map(({ commit }) => commit),
     baseBranch: earlier.findLast(({ baseBranch }) => baseBranch)?.baseBranch ?? "",
     prompts: listPrompts(history, history.segments),

@@ -29,6 +29,8 @@ export interface RunSegment {
   hasSourceChanges: boolean;
   /** The segment is an undo that left conflicts. */
   leftConflicts: boolean;
+  /** It is an undo that left changes in place because another branch was checked out. */
+  wasOnOtherBranch: boolean;
   /** It worked in a worktree that has since been applied or dropped. */
   isWorktreeClosed: boolean;
   /** That worktree was dropped, and no branch has the segment's changes. */
@@ -137,6 +139,7 @@ function newSegment(settings: RunStarted, isResumption: boolean, firstSeq: numbe
     problem: "",
     hasSourceChanges: false,
     leftConflicts: false,
+    wasOnOtherBranch: false,
     isWorktreeClosed: false,
     isDropped: false,
     snapshot: "",
@@ -154,6 +157,7 @@ function updateSegment(segment: RunSegment, seq: number, body: EventBody): void 
     segment.hasSourceChanges = body.value.changed > 0;
   } else if (body.$case === "actionSettled") {
     segment.leftConflicts = Boolean(body.value.result?.conflicts.length || body.value.result?.obstacles.length);
+    segment.wasOnOtherBranch = body.value.result?.obstacles.some(({ kind }) => kind === "switched") ?? false;
   } else if (body.$case === "runEnded") {
     segment.endSeq = seq;
     segment.ended = { ...body.value, text: "" };

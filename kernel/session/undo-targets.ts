@@ -66,7 +66,8 @@ export function findUndoTarget(
 
   const changing = segments.filter((segment) => !undoOf(segment)?.reverses && (segment.recording || segment.problem));
   // A rewind also reverses any undos that were made after the point that it returns to.
-  const isInForce = (undo: RunSegment): boolean => hasCompleted(undo) && history.isInConversation(undo.firstSeq);
+  const isInForce = (undo: RunSegment): boolean =>
+    hasCompleted(undo) && history.isInConversation(undo.firstSeq) && !awaitsSwitchBack(undo);
   const canBeUndone = ({ settings, firstSeq }: RunSegment): boolean =>
     history.isInConversation(firstSeq) && !undos.get(settings.run)?.some(isInForce);
   const candidates = changing.filter((each) =>
@@ -132,6 +133,11 @@ function isInPlace(history: History, { isWorktreeClosed, settings }: RunSegment)
 
 function undoOf(segment: RunSegment | undefined): UndoRun | undefined {
   return asKind(segment?.settings, "undo");
+}
+
+/** The user was told to switch back, and the next undo is then for the same Run. */
+function awaitsSwitchBack(undo: RunSegment): boolean {
+  return undo.wasOnOtherBranch && !JSON.parse(undoOf(undo)?.call?.arguments ?? "{}").force;
 }
 
 function hasCompleted({ ended }: RunSegment): boolean {

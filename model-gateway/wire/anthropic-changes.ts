@@ -15,10 +15,10 @@ export interface OpeningChange {
   to: Opening;
 }
 
-/** Whether the call has something to say in a system message, and may. Bedrock and Vertex take no new tool in one. */
+/** Whether the call needs a system message, and its model takes one. Bedrock and Vertex take no new tool in one. */
 export function usesSystemMessages({ model, credential, messages }: ModelCall): boolean {
-  const isHosted = credential.provider.dialect === "bedrock" || credential.provider.dialect === "vertex";
-  if (isHosted || !TAKES_SYSTEM_MESSAGES.test(model) || !maySend(credential, "systemMessages")) return false;
+  const isAtCloud = credential.provider.dialect === "bedrock" || credential.provider.dialect === "vertex";
+  if (isAtCloud || !TAKES_SYSTEM_MESSAGES.test(model) || !maySend(credential, "systemMessages")) return false;
   return messages.some(({ earlierOpening, isInstruction }) => earlierOpening || isInstruction);
 }
 
@@ -51,7 +51,7 @@ export function listOpeningChanges({ messages, system, tools }: ModelCall): Map<
 
 /**
  * Returns the blocks of the system message that makes the change. A new tool is defined in it. Declaring every tool
- * beforehand, as deferred, would save nothing, and would put each first request under the beta.
+ * beforehand, with `defer_loading`, would save nothing, and would put each first request under the beta.
  */
 export function formatOpeningChange({ from, to }: OpeningChange, formatTool: (tool: ToolSpec) => object): object[] {
   const text = describeTextChange(from.system, to.system);

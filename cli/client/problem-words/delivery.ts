@@ -45,6 +45,10 @@ export const DELIVERY_WORDS: Record<keyof typeof DELIVERY_PROBLEMS, ProblemWords
     en: "{message} Commit these changes yourself.",
     zh: "本会话让 git 把其他工作带进了文件（{move}），提交会把那些工作算作本会话的。请自行提交这些改动。",
   },
+  changeOutsideWorkspace: {
+    en: "{message} Commit the work yourself, or run Qi in {top}.",
+    zh: "{path} 位于工作区之外、命令可写的目录中，且已改动，提交不会包含它。请自行提交，或在 {top} 运行 Qi。",
+  },
   changeInSubmodule: {
     en: "{message} Commit them yourself, or run Qi in the submodule.",
     zh: "{path} 在子模块中，其改动无法交付。请自行提交，或在子模块里运行 Qi。",

@@ -67,7 +67,9 @@ function drawOutcome(action: ActionView, result: Result): Line[] {
     return [{ tone, text: heading }, ...details];
   }
   if (runsCommand(action) && action.startedAtMs !== undefined) {
-    const exitStatus = result.exitCode === undefined ? `${result.outcome} (${result.code})` : `exit ${result.exitCode}`;
+    // A command can fail with the exit code 0, as when Qi takes its work back.
+    const isToldByExitCode = Boolean(result.exitCode) || (result.exitCode === 0 && result.outcome === "completed");
+    const exitStatus = isToldByExitCode ? `exit ${result.exitCode}` : `${result.outcome} (${result.code})`;
     const isProof = action.files === "proof" && result.tests?.failures.length;
     const ending = isProof ? `${exitStatus}, as it should without the change` : `${mark} ${exitStatus}`;
     const text = `  ${ending} · ${formatDuration(action.tookMs ?? 0)}`;

@@ -25,6 +25,10 @@ export const CHANGE_WORDS = {
   branch: ["branch {0}", "分支 {0}"],
   tag: ["tag {0}", "标签 {0}"],
   stash: ["the stash", "stash"],
+  stashLeft: [
+    "The stash may now hold uncommitted work of yours. To see: git stash show --include-untracked",
+    "stash 中可能有你未提交的改动。查看：git stash show --include-untracked",
+  ],
   refAt: ["{0} ({1}, at {2})", "{0}（{1}，位于 {2}）"],
   headSwitched: ["HEAD switched from {0} to {1}", "HEAD 已从 {0} 切换到 {1}"],
   headToSwitch: ["HEAD to switch from {0} to {1}", "HEAD 将从 {0} 切换到 {1}"],

@@ -1,7 +1,8 @@
 // Tells how the files would stand if a Run had changed none of them, so that a watcher can find others' changes.
+
+import { describeState, type FileStates } from "../../files/stamp.ts";
 import { decodePath, encodePath } from "../../files/tree/encoded-paths.ts";
 import { type Entry, kindOf } from "../../files/tree/entry.ts";
-import { describeState, type FileStates } from "../../files/watcher-stamp.ts";
 import { ChangeSet } from "../change-set.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import type { Workspace } from "../workspace.ts";

@@ -17,7 +17,10 @@ import { describeChange } from "./summary.ts";
 export interface Patch {
   /** This is for reading. */
   diff: string;
-  /** This has the files' own bytes. It is set only if those are not the UTF-8 of `diff`. */
+  /**
+   * This is for `git apply`. It has the files' own bytes, and their paths from the top of the repository. It is set only
+   * if it differs from `diff`.
+   */
   exactDiff: Buffer | undefined;
   stats: FileStat[];
 }
@@ -38,7 +41,11 @@ export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
   for (const change of changes) {
     const isPatchFull = diff.length > MAX_PATCH_CHARS;
     const isSensitive = set.sensitive.has(change.path);
-    const { text, bytes } = isSensitive ? fromText("") : patchOf(set, withoutUserEdits(set, change), isPatchFull);
+    const write = (prefix: string): FilePatch =>
+      isSensitive ? fromText("") : patchOf(set, withoutUserEdits(set, change), prefix, isPatchFull);
+    const forReading = write("");
+    const { text } = forReading;
+    const { bytes } = set.workspace.prefix ? write(set.workspace.prefix) : forReading;
     const hunks = text.includes("\n@@") ? text.slice(text.indexOf("\n@@")) : "";
     const added = hunks.split("\n+").length - 1;
     const removed = hunks.split("\n-").length - 1;
@@ -57,9 +64,9 @@ function withoutUserEdits(set: ChangeSet, change: Change): Change {
   return { ...change, before: reverseSpans(set.workspace, change.after, spans, { merges: true }).target };
 }
 
-function patchOf(set: ChangeSet, change: Change, omitsHunks: boolean): FilePatch {
+function patchOf(set: ChangeSet, change: Change, prefix: string, omitsHunks: boolean): FilePatch {
   const { store, scope } = set.workspace;
-  const path = decodePath(change.path);
+  const path = decodePath(prefix + change.path);
   const before = hasContent(change.before) ? change.before : undefined;
   const after = hasContent(change.after) ? change.after : undefined;
   if (!before && !after) return fromText("");

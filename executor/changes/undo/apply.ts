@@ -1,6 +1,6 @@
-// Applies the steps of an undo plan. Each file is replaced atomically by a rename, so after a crash the undo can simply
-// be run again. Every step is itself recorded, so that a redo can reverse it. A `pinned` path goes through an open
-// descriptor, so a symlink that is swapped in meanwhile cannot redirect it.
+// Applies the steps of an undo plan. A file with no other hard link is replaced atomically by a rename, so after a crash
+// the undo can simply be run again. Every step is itself recorded, so that a redo can reverse it. A `pinned` path goes
+// through an open descriptor, so a symlink that is swapped in meanwhile cannot redirect it.
 
 import {
   chmodSync,

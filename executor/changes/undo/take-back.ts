@@ -15,7 +15,7 @@ import { planUndo } from "./plan.ts";
 
 /**
  * Returns the names of the files and refs that stand in the way, such as a file that was edited after git wrote it.
- * Nothing is then changed, since a stash or a commit that would go may have the only other copy of that file.
+ * Nothing is then changed, since taking back a stash or a commit could remove the only other copy of that file.
  */
 export async function takeBackGitChanges(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
   const { workspace, recorder, effectStart } = live;

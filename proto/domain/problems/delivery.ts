@@ -15,6 +15,8 @@ export const DELIVERY_PROBLEMS = {
   changesHoldOtherWork:
     "The Session had git bring other work into the files ({move}), and a commit would hold that work as the Session's.",
   changeInSubmodule: "{path} is in a submodule, whose changes cannot be delivered.",
+  changeOutsideWorkspace:
+    "{path} has changed where commands could write outside the workspace, and a commit would lack that change.",
   fileNeedsFilter: "{path} needs git's filter {filter}, and a delivery runs no filter.",
   versionNotKept: "Qi no longer has the Session's version of {path}.",
   commitHoldsSecret: "The change to {path} holds a secret, so nothing was committed.",

@@ -237,3 +237,20 @@ sandboxed("a task's writes to a file that git has moved are still recorded", asy
   expect(top.read("other/k")).toBe("1\nlate\n");
   await expectRoundTrip(home, session, before, () => stateOf(top));
 });
+
+sandboxed("the model and the user are told of a stash that was not popped", async () => {
+  const { top } = makeMonorepo("echo unsaved > a");
+  const turns = [sh("git stash -q && false && git stash pop"), "done"];
+  const { model, session } = await run(home, top, turns, COMMANDS);
+  expect(model.results()[0]).toContain("the stash may not have been popped");
+  expect((await home.qi(["diff", session])).stderr).toContain("The stash may now hold uncommitted work of yours");
+});
+
+sandboxed("after an undo on another branch, the user switches back and undoes the same Run", async () => {
+  const { top } = makeMonorepo();
+  const { session } = await run(home, top, [sh("echo mine > lib/k"), "done"], COMMANDS);
+  top.git("switch", "-q", "inside");
+  expect((await home.qi(["undo", session])).code).toBe(3);
+  top.git("switch", "-q", "main");
+  expect([(await home.qi(["undo", session])).code, top.read("lib/k")]).toEqual([0, "1\n"]);
+});

@@ -1,4 +1,4 @@
-// Computes the "stamp" that a file watcher polls: a hash of the names, sizes and mtimes of its files. Comparing two
+// Computes a "stamp", such as the one that a file watcher polls: a hash of files' names, sizes and mtimes. Comparing two
 // stamps needs no other state, so no change is missed while Qi is down.
 import { createHash } from "node:crypto";
 import { lstatSync } from "node:fs";
@@ -60,13 +60,24 @@ export function describeState(size: number, mtimeMicroseconds: number): string {
  * changes are left out of a stamp.
  */
 export async function stampFiles({ workspace, globs }: StampRequest, assumed: FileStates = new Map()): Promise<string> {
-  const { stdout, timedOut } = await execa(rgPath, [...FLAGS, "--", workspace], {
-    stdin: "ignore",
-    reject: false,
-    timeout: SEARCH_TIMEOUT_MS,
-  });
+  const listing = await listFiles([workspace]);
+  return (await runJob(STAMP_FILES, { listing, workspace, globs, assumed }, listing.length)).stamp;
+}
+
+/** Stamps all files at or below the paths, except those in the directory `excluded`. */
+export async function stampPaths(paths: readonly string[], excluded: string): Promise<string> {
+  const files = (await listFiles(paths)).split("\0").filter((file) => !file.startsWith(`${excluded}/`));
+  const input = { listing: files.join("\0"), workspace: "/", globs: ["**"], assumed: new Map() };
+  return (await runJob(STAMP_FILES, input, input.listing.length)).stamp;
+}
+
+/** Returns the paths with a NUL after each. */
+async function listFiles(roots: readonly string[]): Promise<string> {
+  const options = { stdin: "ignore", reject: false, timeout: SEARCH_TIMEOUT_MS } as const;
+  const { stdout, timedOut, isMaxBuffer } = await execa(rgPath, [...FLAGS, "--", ...roots], options);
   if (timedOut) throw new Error(`Listing the workspace's files took over ${SEARCH_TIMEOUT_MS} ms.`);
-  return (await runJob(STAMP_FILES, { listing: stdout, workspace, globs, assumed }, stdout.length)).stamp;
+  if (isMaxBuffer) throw new Error("There are too many files to list.");
+  return stdout;
 }
 
 function readState(path: string): string | undefined {

@@ -1,0 +1,61 @@
+// A workspace that is one package of a larger repository.
+import { expect } from "vitest";
+import { Workspace } from "../../support/home.ts";
+import { edit, read, sh, write } from "../../support/model.ts";
+import { run, sandboxed, sharedHome } from "../../support/qi.ts";
+import { asUser } from "../undo/support.ts";
+import { runsOf } from "./support.ts";
+
+const home = sharedHome();
+const CHECKED = ["--allow", "write,execute", "--verify", "node --test"];
+const TEST = `require("node:test")("doubles", () => require("node:assert").equal(require("./app.js"), 2));`;
+
+function makeMonorepo() {
+  const top = home.workspace({
+    ".gitignore": "dist\n",
+    "lib/index.js": "module.exports = 1;\n",
+    "app/app.js": 'module.exports = 2 * require("../lib/dist/index.js");\n',
+    "app/app.test.js": TEST,
+  });
+  top.commit().write("lib/dist/index.js", "module.exports = 1;\n");
+  asUser(top, "git config user.name test; git config user.email test@example.invalid");
+  return { top, workspace: new Workspace(top.at("app"), {}) };
+}
+
+sandboxed("a baseline is taken again once a sibling package has been rebuilt, and only then", async () => {
+  const { top, workspace } = makeMonorepo();
+  const work = (turn) => run(home, workspace, [turn, "Done.", "Done.", "Done."], [...CHECKED, "--no-new-failures"]);
+  top.write("lib/dist/index.js", "module.exports = 100;\n");
+  await work(write("notes", "1"));
+  const again = await work(write("more notes", "1"));
+  expect([again.result.checks[0].alreadyFailing, runsOf(again)]).toEqual([["doubles"], ["final"]]);
+
+  top.write("lib/dist/index.js", "module.exports = 1;\n");
+  const { result } = await work(edit("app.js", "2 *", "3 *"));
+  expect([result.verified, result.checks[0].broken]).toEqual([false, ["doubles"]]);
+});
+
+sandboxed("half of a change to two packages is not delivered", async () => {
+  const { top, workspace } = makeMonorepo();
+  const flags = [...CHECKED, "--writable-dir", top.at("lib")];
+  const turns = [write("../lib/index.js", ""), sh("echo // more >> ../lib/index.js"), write("notes", "1"), "Done."];
+  const { session, model } = await run(home, workspace, turns, flags);
+  expect(model.results()[0]).toContain("commands may");
+  const deliver = () => home.qi(["deliver", session, "--branch", "fix"], { cwd: workspace.path });
+  const refused = await deliver();
+  expect([refused.code, top.git("branch", "--list", "fix")]).toEqual([3, ""]);
+  expect(refused.stderr).toContain("lib/index.js has changed where commands could write");
+  top.git("checkout", "lib");
+  expect((await deliver()).code).toBe(0);
+});
+
+sandboxed("git applies the patch of qi diff, in the package and at the top", async () => {
+  const { top, workspace } = makeMonorepo();
+  const turns = [read("app.js"), edit("app.js", "2 *", "3 *"), write("new file", "1\n"), "Done."];
+  const { session } = await run(home, workspace, turns, ["--allow", "write"]);
+  const patch = home.workspace({ p: (await home.qi(["diff", session])).stdout }).at("p");
+  workspace.git("apply", "-R", patch);
+  expect(top.git("status", "--short")).toBe("");
+  top.git("apply", patch);
+  expect([workspace.read("app.js"), workspace.read("new file")]).toEqual([expect.stringContaining("3 *"), "1\n"]);
+});
