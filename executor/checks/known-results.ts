@@ -1,7 +1,6 @@
 // Keeps the results of a project's checks across Sessions, so that a baseline is seldom run twice. A result is found by
 // all that it depends on: the files' content, the command, the grants, the environment, the installed dependencies, and
 // the project's files outside the workspace.
-import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { policyDigest } from "../../proto/domain/digests.ts";
@@ -39,14 +38,19 @@ export class KnownResults {
   readonly #directory: string;
   readonly #check: Check;
   readonly #context: Pick<CommandContext, "scope" | "sandbox">;
-  readonly #surroundings: string;
+  /** If it is undefined, no result is kept, and so none is found. */
+  readonly #surroundings: string | undefined;
 
   /** Call this before the check runs. */
   static async open(check: Check, context: Pick<CommandContext, "scope" | "sandbox">): Promise<KnownResults> {
     return new KnownResults(check, context, await stampSurroundings(context.scope));
   }
 
-  private constructor(check: Check, context: Pick<CommandContext, "scope" | "sandbox">, surroundings: string) {
+  private constructor(
+    check: Check,
+    context: Pick<CommandContext, "scope" | "sandbox">,
+    surroundings: string | undefined,
+  ) {
     this.#surroundings = surroundings;
     const { home, session } = context.scope;
     this.#directory = join(projectDirectory(home, required(session, "session").project), "results");
@@ -71,6 +75,7 @@ export class KnownResults {
    * kept for this segment of the Run alone.
    */
   keep(snapshot: string, known: KnownResult): void {
+    if (this.#surroundings === undefined) return;
     const { passed, tests, isBlocked } = known.report;
     const hasFailedSuite = tests?.some(({ isSuite, status }) => isSuite && status === "failed");
     const didNotLoad = !passed && (tests?.every(isEmptySuite) || hasFailedSuite === true);
@@ -111,9 +116,9 @@ export class KnownResults {
 
 /**
  * Stamps what a check can read of the project beside the workspace: the rest of its repository, built files included,
- * its path dependencies and its mounts. If that fails, the stamp is one that no result has.
+ * its path dependencies and its mounts. Returns undefined if there is too much of that.
  */
-async function stampSurroundings(scope: Scope): Promise<string> {
+async function stampSurroundings(scope: Scope): Promise<string | undefined> {
   const { home, origin, policy } = scope;
   const top = findProjectRepository(home, { ...scope, workspace: origin })?.top ?? origin;
   const others = [...pathDependenciesOf(home, scope), ...(policy?.mounts.map(({ path }) => path) ?? [])];
@@ -123,7 +128,7 @@ async function stampSurroundings(scope: Scope): Promise<string> {
     return JSON.stringify([await stampPaths(paths, origin), top === origin || listDependencies(top)]);
   } catch (error) {
     rethrowIfBug(error);
-    return randomUUID();
+    return undefined;
   }
 }
 

@@ -43,7 +43,7 @@ export async function makeCommit(context: DeliveryContext): Promise<Delivery> {
     ? await retryForAWhile(() => choosePublishedParent(query, new Remote(git, remote, signal)), isRemoteAway, signal)
     : await chooseLocalParent(query);
 
-  await refuseOutsideChanges(scope, facts.writable, parent);
+  await refuseOutsideChanges(scope, facts, parent);
   const autoCrlf = (await git.readSetting("core.autocrlf")) || "false";
   const { tree, omitted } = await changes.call(scope, "buildTree", [scope, { recordings, parent, autoCrlf }]);
   const hasChanges = tree !== (await git.ask(["rev-parse", `${parent}^{tree}`]));

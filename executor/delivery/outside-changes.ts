@@ -1,14 +1,21 @@
 // A commit holds only the workspace's changes. If commands could also write elsewhere in the repository, it may hold half
 // of the work, and its check would not show that, because a check sees the rest of the repository as it is on disk.
-import { relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { refusal } from "../../proto/domain/problems/index.ts";
+import type { DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { GitReader } from "../files/git/reader.ts";
 import { findProjectRepository } from "../files/git/repository.ts";
+import { tryLstat } from "../files/path-info.ts";
 
-/** Throws if a source file outside the workspace, and in one of the `writable` directories, differs from `parent`. */
-export async function refuseOutsideChanges(scope: Scope, writable: readonly string[], parent: string): Promise<void> {
+/**
+ * Throws if a source file outside the workspace differs from `parent`, lies where commands could write, and has been
+ * written since the work began.
+ */
+export async function refuseOutsideChanges(scope: Scope, facts: DeliveryFacts, parent: string): Promise<void> {
+  const { writable, startedAtMs } = facts;
   const repository = findProjectRepository(scope.home, { ...scope, workspace: scope.origin });
   if (!repository || repository.top === scope.origin) return;
   const { top } = repository;
@@ -22,8 +29,16 @@ export async function refuseOutsideChanges(scope: Scope, writable: readonly stri
     ...inRepository.map((path) => `:(top,literal)${relative(top, path)}`),
     `:(top,literal,exclude)${relative(top, scope.origin)}`,
   ];
-  const changed = await git.list(["diff", "--name-only", "--no-ext-diff", "-z", parent, "--", ...pathspecs]);
+  // To look inside a submodule, git would run with that repository's own configuration, which a command may have written.
+  const diff = ["diff", "--name-only", "--no-ext-diff", "--ignore-submodules=dirty", "-z", parent];
+  const changed = await git.list([...diff, "--", ...pathspecs]);
   const added = await git.list(["ls-files", "--others", "--exclude-standard", "-z", "--", ...pathspecs]);
-  const [path] = [...(changed ?? []), ...(added ?? [])];
+  if (!changed || !added) throw new Refusal(`git could not list the changes in ${top}, so nothing was committed.`);
+  const path = [...changed, ...added].find((name) => findChangeTimeMs(join(top, name)) >= startedAtMs);
   if (path) throw refusal("changeOutsideWorkspace", { path, top });
+}
+
+/** A file that is gone has the time of the directory that it was removed from. */
+function findChangeTimeMs(path: string): number {
+  return tryLstat(path)?.ctimeMs ?? findChangeTimeMs(dirname(path));
 }

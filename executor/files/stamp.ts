@@ -21,6 +21,8 @@ interface StampInput {
   assumed: FileStates;
 }
 
+const QUICK_LISTING_MS = 5000;
+const MAX_STAMPED_FILES = 500_000;
 const UNWATCHED_NAMES = [".git", "node_modules"];
 /** Ignored files are included, because a log or a build's output is worth watching. */
 const FLAGS = [
@@ -60,22 +62,24 @@ export function describeState(size: number, mtimeMicroseconds: number): string {
  * changes are left out of a stamp.
  */
 export async function stampFiles({ workspace, globs }: StampRequest, assumed: FileStates = new Map()): Promise<string> {
-  const listing = await listFiles([workspace]);
+  const listing = await listFiles([workspace], SEARCH_TIMEOUT_MS);
   return (await runJob(STAMP_FILES, { listing, workspace, globs, assumed }, listing.length)).stamp;
 }
 
-/** Stamps all files at or below the paths, except those in the directory `excluded`. */
+/** Stamps all files at or below the paths, except those in the directory `excluded`. Throws if that would take long. */
 export async function stampPaths(paths: readonly string[], excluded: string): Promise<string> {
-  const files = (await listFiles(paths)).split("\0").filter((file) => !file.startsWith(`${excluded}/`));
+  const listing = await listFiles(paths, QUICK_LISTING_MS);
+  const files = listing.split("\0").filter((file) => !file.startsWith(`${excluded}/`));
+  if (files.length > MAX_STAMPED_FILES) throw new Error("There are too many files to stamp.");
   const input = { listing: files.join("\0"), workspace: "/", globs: ["**"], assumed: new Map() };
   return (await runJob(STAMP_FILES, input, input.listing.length)).stamp;
 }
 
 /** Returns the paths with a NUL after each. */
-async function listFiles(roots: readonly string[]): Promise<string> {
-  const options = { stdin: "ignore", reject: false, timeout: SEARCH_TIMEOUT_MS } as const;
+async function listFiles(roots: readonly string[], timeoutMs: number): Promise<string> {
+  const options = { stdin: "ignore", reject: false, timeout: timeoutMs } as const;
   const { stdout, timedOut, isMaxBuffer } = await execa(rgPath, [...FLAGS, "--", ...roots], options);
-  if (timedOut) throw new Error(`Listing the workspace's files took over ${SEARCH_TIMEOUT_MS} ms.`);
+  if (timedOut) throw new Error(`Listing the workspace's files took over ${timeoutMs} ms.`);
   if (isMaxBuffer) throw new Error("There are too many files to list.");
   return stdout;
 }

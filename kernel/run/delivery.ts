@@ -1,4 +1,5 @@
 // What the kernel supplies to a delivery: the names that the user left open, and the facts from the Session's history.
+import { asKind } from "../../proto/domain/run-kinds.ts";
 import type { DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
 import type { RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import { required } from "../../proto/sys/errors.ts";
@@ -42,7 +43,7 @@ export function nameDelivery(options: RunOptions, { id, title, stored }: Deliver
   };
 }
 
-export function gatherDeliveryFacts({ history, state, summary }: Session): DeliveryFacts {
+export function gatherDeliveryFacts({ history, state, summary, log }: Session): DeliveryFacts {
   const run = required(state.run, "the Run");
   const { branch } = required(run.settings.delivery, "the plan of the delivery");
   const uncommitted = listUndelivered(history, branch);
@@ -50,11 +51,14 @@ export function gatherDeliveryFacts({ history, state, summary }: Session): Deliv
   const withChanges = uncommitted.slice(Math.max(firstWithChanges, 0));
   const earlier = listDeliveries(history, branch);
   const unpushed = listUndelivered(history, branch, { pushed: true });
-  const allSettings = [...unpushed.map(({ settings }) => settings), run.settings];
+  const withCommands = unpushed.filter(({ settings }) => !asKind(settings, "deliver"));
+  const firstSeq = unpushed[0]?.firstSeq ?? 1;
+  const [first] = log.read(firstSeq - 1, firstSeq);
   return {
     uncommitted: recordingsOf(uncommitted),
     unpushed: recordingsOf(unpushed),
-    writable: [...new Set(allSettings.flatMap(({ authority }) => authority?.policy?.writable ?? []))],
+    writable: [...new Set(withCommands.flatMap(({ writable }) => writable))],
+    startedAtMs: first?.timeMs ?? 0,
     ownCommits: earlier.map(({ commit }) => commit),
     baseBranch: earlier.findLast(({ baseBranch }) => baseBranch)?.baseBranch ?? "",
     prompts: listPrompts(history, history.segments),

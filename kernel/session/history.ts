@@ -1,11 +1,13 @@
 // A Session's Runs and what each changed, folded from events. Undo reads this, and so does the gate, which has to know
 // whether the checks' own files were altered.
+
 import type { EventBody } from "../../proto/domain/events.ts";
 import { foldOpenWorktree, NO_WORKTREE, type OpenWorktree } from "../../proto/domain/open-worktree.ts";
 import { isInConversation } from "../../proto/domain/rewinds.ts";
 import { asKind, isUserOperation } from "../../proto/domain/run-kinds.ts";
 import type { RunEnded, RunStarted } from "../../proto/gen/qi/v1/events.ts";
 import type { Rewind } from "../../proto/gen/qi/v1/kernel.ts";
+import type { Authority } from "../../proto/gen/qi/v1/types.ts";
 
 /** The part of a Run from a start or a resumption to the next end. */
 export interface RunSegment {
@@ -31,6 +33,8 @@ export interface RunSegment {
   leftConflicts: boolean;
   /** It is an undo that left changes in place because another branch was checked out. */
   wasOnOtherBranch: boolean;
+  /** The directories beside the workspace in which any of its commands could write. With no sandbox, that is `/`. */
+  writable: string[];
   /** It worked in a worktree that has since been applied or dropped. */
   isWorktreeClosed: boolean;
   /** That worktree was dropped, and no branch has the segment's changes. */
@@ -140,13 +144,21 @@ function newSegment(settings: RunStarted, isResumption: boolean, firstSeq: numbe
     hasSourceChanges: false,
     leftConflicts: false,
     wasOnOtherBranch: false,
+    writable: listWritable(settings.authority),
     isWorktreeClosed: false,
     isDropped: false,
     snapshot: "",
   };
 }
 
+function listWritable(authority: Authority | undefined): string[] {
+  return authority?.sandbox === "host" ? ["/"] : (authority?.policy?.writable ?? []);
+}
+
 function updateSegment(segment: RunSegment, seq: number, body: EventBody): void {
+  if (body.$case === "runAmended" || body.$case === "actionAnswered") {
+    segment.writable = [...new Set([...segment.writable, ...listWritable(body.value.authority)])];
+  }
   if (body.$case === "runAmended") {
     segment.settings = { ...segment.settings, options: body.value.options, authority: body.value.authority };
   } else if (body.$case === "workspaceDiffed") {

@@ -19,7 +19,8 @@ const CALL = { id: "material1", tool: READ_MATERIAL.name, arguments: "{}" };
 export function placeMaterial(call: ModelCall): ModelCall {
   const [request] = call.messages;
   if (!request?.material) return call;
-  const takesResult = call.model.includes("claude-") && !takesThinkingBudget(call.model);
+  const isClaude = call.credential.provider.wire === "anthropic" && call.model.includes("claude-");
+  const takesResult = isClaude && !takesThinkingBudget(call.model);
   if (!takesResult) return { ...call, messages: [{ ...request, text: `${request.material}\n\n${request.text}` }] };
   const reply = Message.create({ role: "assistant", calls: [CALL] });
   const result = Message.create({ role: "tool", callId: CALL.id, text: request.material });

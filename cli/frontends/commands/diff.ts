@@ -44,7 +44,8 @@ function printPatch(diff: string, exactDiff: Uint8Array | undefined): void {
   const withoutCrlfOrFormFeed = diff.replace(/\r\n|\f/g, "");
   const isExact =
     !stdout.isTTY && (plain(withoutCrlfOrFormFeed) === withoutCrlfOrFormFeed || fstatSync(stdout.fd).isFile());
-  stdout.write(isExact ? (exactDiff ?? diff) : plain(diff));
+  const patch = stdout.isTTY ? diff : (exactDiff ?? diff);
+  stdout.write(isExact ? patch : plain(Buffer.from(patch).toString()));
   if (isExact || stdout.isTTY) return;
   warn("Control characters were left out of this patch. For one that applies exactly, redirect it to a file.");
 }

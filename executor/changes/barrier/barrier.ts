@@ -184,8 +184,7 @@ export class Barrier {
       if (!(path || to) || !this.#linux.isWaiting(descriptor, notification)) return undefined;
       liveRecording.recorder.process = notification.pid;
       liveRecording.recorder.isGit = isGit;
-      // git releases its index once it has written the working tree. What happens to those files next is not its doing.
-      if (isGit && path?.endsWith("/index.lock")) liveRecording.recorder.settleGitChanges();
+      if (isGit && path?.endsWith("/index.lock")) liveRecording.recorder.settleAroundGit();
       const answer = this.intercept(intent.access, [path ?? "", to ?? ""]);
       if (answer === undefined) recordIntent(liveRecording.recorder, { ...intent, path, to }, call.unlinkedFile);
       return answer;

@@ -195,15 +195,16 @@ export class WriteRecorder implements Recorder {
   }
 
   /**
-   * Finalises what the present git process has written in the working tree. A file that is still open is left pending, as
-   * is one that git only inherited, such as the target of a shell's redirection.
+   * Call this when git takes or releases its index. It finalises the changes whose files nobody has open, so that what
+   * happens to those files next is recorded apart.
    */
-  settleGitChanges(): void {
+  settleAroundGit(): void {
     this.#endAll((pending) => {
       const { change, process } = pending;
-      if (!change.byGit || process !== this.process || gitFileOf(change.path)) return "wait";
-      // git is stopped in a later syscall, which says nothing of this file.
-      return this.mayStillBeWriting(this.#workspace, { ...pending, process: 0 }) ? "wait" : "end";
+      if (gitFileOf(change.path) || this.#expectsOwnWrites) return "wait";
+      // git itself is stopped in a later syscall, which says nothing of the files that it has written.
+      const writer = process === this.process ? 0 : process;
+      return this.mayStillBeWriting(this.#workspace, { ...pending, process: writer }) ? "wait" : "end";
     });
   }
 

@@ -8,7 +8,6 @@ import { gitFileOf } from "../git-files.ts";
 import type { BackgroundWriters, LiveRecording } from "../record/live-recording.ts";
 import { recordingIdentityOf } from "../recording-identity.ts";
 import { classifyPaths } from "../report/classify.ts";
-import type { RecordingLine } from "../store/recording.ts";
 import type { Workspace } from "../workspace.ts";
 import { applySteps } from "./apply.ts";
 import { planUndo } from "./plan.ts";
@@ -20,14 +19,17 @@ import { planUndo } from "./plan.ts";
 export async function takeBackGitChanges(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
   const { workspace, recorder, effectStart } = live;
   live.settle(background);
-  const { ended, lines } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
+  const { ended, unfinished, lines } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
   const byGit = ended.filter(({ byGit }) => byGit);
   const set = new ChangeSet(workspace, byGit);
   await classifyPaths(set);
   const plan = await planUndo(set, false);
   const inTheWay = [...[...plan.conflicts, ...plan.refused].map(decodePath), ...plan.obstacles.map(({ name }) => name)];
   if (inTheWay.length > 0) return inTheWay;
-  const overwritten = await listOverwrittenSources(workspace, lines);
+  // A change is unfinished only if a background task still has the file open, as it has its log.
+  const tasksFiles = new Set(unfinished.map(({ path }) => path));
+  const begun = lines.flatMap(({ began }) => (began && !tasksFiles.has(began.path) ? began : []));
+  const overwritten = await listOverwrittenSources(workspace, begun);
   if (overwritten.length > 0) return overwritten;
   recorder.expectOwnWrites();
   const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder }, plan.steps);
@@ -35,8 +37,7 @@ export async function takeBackGitChanges(live: LiveRecording, background: Backgr
 }
 
 /** Lists the source files that others have replaced since git began to store content, as it does for a commit. */
-async function listOverwrittenSources(workspace: Workspace, lines: readonly RecordingLine[]): Promise<string[]> {
-  const begun = lines.flatMap(({ began }) => began ?? []);
+async function listOverwrittenSources(workspace: Workspace, begun: readonly Change[]): Promise<string[]> {
   const firstStored = begun.findIndex(({ byGit, path }) => byGit && gitFileOf(path)?.role === "object");
   if (firstStored < 0) return [];
   const replacesFile = ({ byGit, before, metadata }: Change): boolean =>

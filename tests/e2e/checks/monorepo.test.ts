@@ -1,4 +1,5 @@
 // A workspace that is one package of a larger repository.
+import { existsSync } from "node:fs";
 import { expect } from "vitest";
 import { Workspace } from "../../support/home.ts";
 import { edit, read, sh, write } from "../../support/model.ts";
@@ -59,3 +60,21 @@ sandboxed("git applies the patch of qi diff, in the package and at the top", asy
   top.git("apply", patch);
   expect([workspace.read("app.js"), workspace.read("new file")]).toEqual([expect.stringContaining("3 *"), "1\n"]);
 });
+
+sandboxed(
+  "a delivery goes ahead beside the user's earlier work, and runs no program of a nested repository",
+  async () => {
+    const { top, workspace } = makeMonorepo();
+    const flags = [...CHECKED, "--writable-dir", top.at("lib")];
+    top.write("lib/index.js", "// the user's\n");
+    const delivered = await run(home, workspace, [write("notes", "1"), "Done."], [...flags, "--branch", "first"]);
+    expect(delivered.result.delivery?.branch, delivered.stderr).toBe("first");
+
+    const marker = home.workspace().at("ran");
+    const identity = "-c user.name=test -c user.email=test@example.invalid";
+    const nested = `git init -q ../lib/x && git -C ../lib/x ${identity} commit -q --allow-empty -m x && git add ../lib/x`;
+    const turns = [sh(`${nested} && git -C ../lib/x config core.fsmonitor 'touch ${marker}; false'`), write("b", "1")];
+    const { result, outcomes } = await run(home, workspace, [...turns, "Done."], [...flags, "--branch", "second"]);
+    expect([outcomes[0], result.reason, existsSync(marker)]).toEqual(["completed", "delivery", false]);
+  },
+);

@@ -124,8 +124,8 @@ describe.each([
   });
 
   test("nor is a commit taken back that has the only copy of a file", async () => {
-    const { top, workspace } = makeMonorepo("echo work > pkg/g");
-    const command = "git commit -qam mine; echo other > g; git checkout -qf edits -- ../a";
+    const { top, workspace } = makeMonorepo();
+    const command = "echo work > g; git commit -qam mine; echo other > g; git checkout -qf edits -- ../a";
     const { model } = await run(home, workspace, [sh(command), "done"], flags);
     expect(model.results()[0]).toContain("Qi could not take that back, because of g.");
     expect(top.git("show", "HEAD:pkg/g")).toBe("work\n");
@@ -253,4 +253,15 @@ sandboxed("after an undo on another branch, the user switches back and undoes th
   expect((await home.qi(["undo", session])).code).toBe(3);
   top.git("switch", "-q", "main");
   expect([(await home.qi(["undo", session])).code, top.read("lib/k")]).toEqual([0, "1\n"]);
+});
+
+sandboxed("a task's open log does not keep a stash from being taken back", async () => {
+  const { top, workspace } = makeMonorepo("echo theirs > a; echo unsaved > pkg/f");
+  const turns = [
+    call("shell", { command: "(echo started; sleep 600) > server.out", background: true }),
+    sh("until [ -s server.out ]; do sleep 0.02; done; git stash -q"),
+    "done",
+  ];
+  await run(home, workspace, turns, WITH_TASKS);
+  expect([workspace.read("f"), top.git("stash", "list")]).toEqual(["unsaved\n", ""]);
 });
