@@ -32,7 +32,7 @@ export async function takeBackHalfDoneGit(result: Result, layout: Layout, contex
     ? "If only its times differ, run `git status` and try again. Else leave it out, as with `-- . ':!NAME'`, or ask to run git outside the sandbox"
     : "Keep git to the workspace, as with `git stash push -- .`, or ask the user to start Qi at the repository's top";
   const problem = `git may not change ${names} here, so its work was only half done`;
-  const note = `[sandbox: ${problem}. ${await takeBack(context)}. ${advice}]`;
+  const note = `[sandbox: ${problem}. ${await takeBack(context)}]\n[sandbox: ${advice}]`;
   const failure = result.outcome === "cancelled" ? {} : ({ outcome: "failed", code: HALF_DONE_CODE } as const);
   return { ...addNote(result, note), ...failure, blocked: true, touched: [] };
 }
