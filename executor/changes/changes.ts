@@ -90,13 +90,14 @@ export class Changes implements ChangeRecorder {
     if (inside.length > 0) await this.#sessions.get(keyOf(scope))?.thread.call("noteEdits", [inside]);
   }
 
-  findBackgroundWriters(scope: Scope): BackgroundWriters {
-    return backgroundWritersOf(this.#sessions.get(keyOf(scope)));
+  /** Takes back what git has changed during the effect under way. Returns the names of whatever stood in the way. */
+  takeBackGitChanges(scope: Scope): Promise<string[]> {
+    return this.call(scope, "takeBackGitChanges", [backgroundWritersOf(this.#sessions.get(keyOf(scope)))]);
   }
 
   /** Whether a background task or an MCP server of the Session's may be changing its files. */
   hasBackgroundWriter(scope: Scope): boolean {
-    const { barrier, scan } = this.findBackgroundWriters(scope);
+    const { barrier, scan } = backgroundWritersOf(this.#sessions.get(keyOf(scope)));
     return barrier || scan;
   }
 

@@ -21,7 +21,7 @@ export async function takeBackHalfDoneGit(result: Result, layout: Layout, contex
   if (!sandbox.writable || sandbox.kind === "host" || scope.unrecorded) return result;
   const attempts = await changes.call(scope, "listGitAttempts", []);
   const refused = attempts.filter((path) => !isWritableIn(layout, path));
-  // Without the write barrier no attempt is seen, and the user's changes cannot be told from the command's. A command
+  // Without the write barrier no attempt is seen, and git's changes cannot be told from others. A command
   // whose outcome is unknown may still be running. In both cases the model only gets a warning.
   if (refused.length === 0 || result.outcome === "indeterminate") {
     return GIT_COULD_NOT_WRITE.test(result.output) ? addNote(result, MAY_BE_HALF_DONE) : result;
@@ -41,7 +41,7 @@ export async function takeBackHalfDoneGit(result: Result, layout: Layout, contex
 async function takeBack({ scope, changes, sandboxes }: ToolContext): Promise<string> {
   const look = "Look at `git status` and `git stash list`";
   try {
-    const inTheWay = await changes.call(scope, "takeBackGitChanges", [changes.findBackgroundWriters(scope)]);
+    const inTheWay = await changes.takeBackGitChanges(scope);
     // A sensitive file that the Run made would otherwise look edited by the user, and be hidden.
     sandboxes.layoutBuilder(scope).masks.commandEnded(Date.now());
     if (inTheWay.length > 0) return `Qi could not take that back, because of ${listSome(inTheWay)}. ${look}`;

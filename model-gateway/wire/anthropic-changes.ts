@@ -22,7 +22,7 @@ export function usesSystemMessages({ model, credential, messages }: ModelCall): 
   return messages.some(({ earlierOpening, isInstruction }) => earlierOpening || isInstruction);
 }
 
-/** Returns the call as it is sent otherwise: with only the present system text and tools, and instructions as the user's. */
+/** Returns the call with only the present system text and tools, and with Qi's instructions as user messages. */
 export function withoutSystemMessages(call: ModelCall): ModelCall {
   const messages = call.messages.map((message) =>
     message.earlierOpening || message.isInstruction

@@ -32,7 +32,10 @@ function send(call: ModelCall, signal: AbortSignal): Promise<Response> {
   return usesSystemMessages(call) ? sendWithFallback(call.credential, "systemMessages", post) : post(false);
 }
 
-/** A model with a budget of thinking tokens thinks only at the start of its turn, unless it is asked to think between calls too. */
+/**
+ * A model with a budget of thinking tokens thinks only at the start of its turn, unless it is asked to think between
+ * calls too.
+ */
 function buildHeaders({ model, effort, credential, messages }: ModelCall): Record<string, string> {
   if (messages.some(({ earlierOpening }) => earlierOpening)) return { "anthropic-beta": TOOL_CHANGES_BETA };
   const thinksOnBudget = takesThinkingBudget(model) && effort !== "" && effort !== "none";

@@ -40,9 +40,8 @@ export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
   const stats: FileStat[] = [];
   for (const change of changes) {
     const isPatchFull = diff.length > MAX_PATCH_CHARS;
-    const isSensitive = set.sensitive.has(change.path);
-    const write = (prefix: string): FilePatch =>
-      isSensitive ? fromText("") : patchOf(set, withoutUserEdits(set, change), prefix, isPatchFull);
+    const shown = set.sensitive.has(change.path) ? undefined : withoutUserEdits(set, change);
+    const write = (prefix: string): FilePatch => (shown ? patchOf(set, shown, prefix, isPatchFull) : fromText(""));
     const forReading = write("");
     const { text } = forReading;
     const { bytes } = set.workspace.prefix ? write(set.workspace.prefix) : forReading;

@@ -20,13 +20,13 @@ export async function takeBackGitChanges(live: LiveRecording, background: Backgr
   const { workspace, recorder, effectStart } = live;
   live.settle(background);
   const { ended, unfinished, lines } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
-  const byGit = ended.filter(({ byGit }) => byGit);
-  const set = new ChangeSet(workspace, byGit);
+  const gitChanges = ended.filter(({ byGit }) => byGit);
+  const set = new ChangeSet(workspace, gitChanges);
   await classifyPaths(set);
   const plan = await planUndo(set, false);
   const inTheWay = [...[...plan.conflicts, ...plan.refused].map(decodePath), ...plan.obstacles.map(({ name }) => name)];
   if (inTheWay.length > 0) return inTheWay;
-  // A change is unfinished only if a background task still has the file open, as it has its log.
+  // A change is unfinished only if a background task still has the file open, such as a server's log.
   const tasksFiles = new Set(unfinished.map(({ path }) => path));
   const begun = lines.flatMap(({ began }) => (began && !tasksFiles.has(began.path) ? began : []));
   const overwritten = await listOverwrittenSources(workspace, begun);
