@@ -99,6 +99,8 @@ export const REPORT_TIMEOUT_MS = 120_000;
  */
 export const MAX_LISTED_TESTS = 1000;
 export const MAX_TEST_NAME_CHARS = 300;
+/** A result that depends on more files than this, beside those of its snapshot, is not kept. */
+export const MAX_STAMPED_FILES = 500_000;
 /** How many results of checks a project keeps as baselines, and for how long one counts. */
 export const MAX_KNOWN_RESULTS = 200;
 export const KNOWN_RESULT_LIFETIME_MS: number = 7 * 24 * 3_600_000;

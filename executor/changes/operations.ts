@@ -21,6 +21,7 @@ import { listSharedIn } from "../sandbox/shared-dependencies.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import type { HeadPosition } from "./change.ts";
 import { ChangeSet } from "./change-set.ts";
+import { stampIgnoredFiles } from "./check-files/ignored-files.ts";
 import { hasAlteredPackages } from "./check-files/packages.ts";
 import { diffCheckFiles, prepareView, restorePackages, snapshotOfRun } from "./check-files/prepare-view.ts";
 import { Snapshots } from "./check-files/snapshots.ts";
@@ -250,6 +251,10 @@ export class Operations {
   /** Turns a throwaway view of the workspace, at `directory`, into the files for one run of the check. */
   prepareView(scope: Scope, check: Check, files: Exclude<CheckRunFiles, "final">, directory: string): Promise<string> {
     return prepareView(this.#workspace(scope), check, files, directory);
+  }
+
+  stampIgnoredFiles(scope: Scope, files: CheckRunFiles): Promise<string | undefined> {
+    return stampIgnoredFiles(this.#workspace(scope), files);
   }
 
   hasAlteredPackages(scope: Scope): Promise<boolean> {

@@ -1,10 +1,11 @@
 // Keeps the results of a project's checks across Sessions, so that a baseline is seldom run twice. A result is found by
 // all that it depends on: the files' content, the command, the grants, the environment, the installed dependencies, and
-// the project's files outside the workspace.
+// the project's files outside the workspace. A failure also depends on the workspace's ignored files. Those change too
+// often to be asked of a pass, so the kernel confirms a known pass before it holds one against a Run.
 import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { policyDigest } from "../../proto/domain/digests.ts";
-import type { Blocker } from "../../proto/gen/qi/v1/checks.ts";
+import type { Blocker, CheckRunFiles } from "../../proto/gen/qi/v1/checks.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Check, Result } from "../../proto/gen/qi/v1/types.ts";
 import { required, rethrowIfBug } from "../../proto/sys/errors.ts";
@@ -16,7 +17,7 @@ import { findProjectRepository } from "../files/git/repository.ts";
 import { tryLstat, tryReaddir } from "../files/path-info.ts";
 import { stampPaths } from "../files/stamp.ts";
 import { pathDependenciesOf } from "../files/toolchains/path-dependencies.ts";
-import type { CommandContext } from "../process/context.ts";
+import type { ToolContext } from "../tools/tool.ts";
 import type { TestReport } from "./reports/report.ts";
 
 export interface KnownResult {
@@ -24,6 +25,13 @@ export interface KnownResult {
   result: Pick<Result, "outcome" | "code" | "output" | "exitCode" | "tests">;
   blocker?: Blocker;
 }
+
+interface StoredResult extends KnownResult {
+  /** For a failure, the stamp of the workspace's ignored files. */
+  ignoredStamp?: string;
+}
+
+type Context = Pick<ToolContext, "scope" | "sandbox" | "changes">;
 
 /** A file in any other version of the format has another name, and so is never read. */
 const SUFFIX = ".v1.json";
@@ -37,20 +45,16 @@ const NODE_INSTALL_STATES = [".package-lock.json", ".modules.yaml", ".yarn-integ
 export class KnownResults {
   readonly #directory: string;
   readonly #check: Check;
-  readonly #context: Pick<CommandContext, "scope" | "sandbox">;
+  readonly #context: Context;
   /** If it is undefined, no result is kept, and so none is found. */
   readonly #surroundings: string | undefined;
 
   /** Call this before the check runs. */
-  static async open(check: Check, context: Pick<CommandContext, "scope" | "sandbox">): Promise<KnownResults> {
+  static async open(check: Check, context: Context): Promise<KnownResults> {
     return new KnownResults(check, context, await stampSurroundings(context.scope));
   }
 
-  private constructor(
-    check: Check,
-    context: Pick<CommandContext, "scope" | "sandbox">,
-    surroundings: string | undefined,
-  ) {
+  private constructor(check: Check, context: Context, surroundings: string | undefined) {
     this.#surroundings = surroundings;
     const { home, session } = context.scope;
     this.#directory = join(projectDirectory(home, required(session, "session").project), "results");
@@ -58,7 +62,31 @@ export class KnownResults {
     this.#context = context;
   }
 
-  find(snapshot: string): KnownResult | undefined {
+  async find(snapshot: string, files: CheckRunFiles): Promise<KnownResult | undefined> {
+    const stored = this.#read(snapshot);
+    if (!stored || stored.report.passed) return stored;
+    return stored.ignoredStamp && stored.ignoredStamp === (await this.#stampIgnored(files)) ? stored : undefined;
+  }
+
+  /**
+   * A check that failed before its tests ran may only have lacked something that the user will install. Such a result is
+   * kept for this segment of the Run alone.
+   */
+  async keep(snapshot: string, files: CheckRunFiles, known: KnownResult): Promise<void> {
+    if (this.#surroundings === undefined) return;
+    const { passed, tests, isBlocked } = known.report;
+    const hasFailedSuite = tests?.some(({ isSuite, status }) => isSuite && status === "failed");
+    const didNotLoad = !passed && (tests?.every(isEmptySuite) || hasFailedSuite === true);
+    const path = this.#pathOf(snapshot, Boolean(isBlocked) || didNotLoad);
+    const stored: StoredResult = passed ? known : { ...known, ignoredStamp: await this.#stampIgnored(files) };
+    mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    const draft = `${path}.${this.#context.scope.session?.id}`;
+    writeFileSync(draft, JSON.stringify(stored));
+    renameSync(draft, path);
+    this.#dropOldest();
+  }
+
+  #read(snapshot: string): StoredResult | undefined {
     const path = [this.#pathOf(snapshot, false), this.#pathOf(snapshot, true)].find(
       (each) => Date.now() - (tryLstat(each)?.mtimeMs ?? 0) < KNOWN_RESULT_LIFETIME_MS,
     );
@@ -70,21 +98,9 @@ export class KnownResults {
     }
   }
 
-  /**
-   * A check that failed before its tests ran may only have lacked something that the user will install. Such a result is
-   * kept for this segment of the Run alone.
-   */
-  keep(snapshot: string, known: KnownResult): void {
-    if (this.#surroundings === undefined) return;
-    const { passed, tests, isBlocked } = known.report;
-    const hasFailedSuite = tests?.some(({ isSuite, status }) => isSuite && status === "failed");
-    const didNotLoad = !passed && (tests?.every(isEmptySuite) || hasFailedSuite === true);
-    const path = this.#pathOf(snapshot, Boolean(isBlocked) || didNotLoad);
-    mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
-    const draft = `${path}.${this.#context.scope.session?.id}`;
-    writeFileSync(draft, JSON.stringify(known));
-    renameSync(draft, path);
-    this.#dropOldest();
+  #stampIgnored(files: CheckRunFiles): Promise<string | undefined> {
+    const { scope, changes } = this.#context;
+    return changes.call(scope, "stampIgnoredFiles", [scope, files]);
   }
 
   #pathOf(snapshot: string, isForSegment: boolean): string {

@@ -71,10 +71,10 @@ export async function runCheck(check: Check, request: RunRequest, context: ToolC
   // Known results are looked up by snapshot, which leaves out installed packages. Once a Run has altered those, a
   // result on them could be mistaken for the baseline's, so none is reused or kept.
   const hasUsersPackages = async (): Promise<boolean> => !(await changes.call(scope, "hasAlteredPackages", [scope]));
-  const knownRun = reuses ? results.find(knownSnapshot) : undefined;
+  const knownRun = reuses ? await results.find(knownSnapshot, files) : undefined;
   // The check may install dependencies, so the baseline is looked up first.
   const wantsBaseline = files === "final" && !request.reports.baseline;
-  const knownBaseline = wantsBaseline ? results.find(request.baselineSnapshot) : undefined;
+  const knownBaseline = wantsBaseline ? await results.find(request.baselineSnapshot, "baseline") : undefined;
   const trustsKnown = (knownRun || knownBaseline) && (await hasUsersPackages());
   const reused = trustsKnown ? knownRun : undefined;
   const baseline = trustsKnown ? knownBaseline : undefined;
@@ -89,7 +89,8 @@ export async function runCheck(check: Check, request: RunRequest, context: ToolC
   }
   const snapshot = run.snapshot || request.snapshot;
   const isWorthKeeping = !reused && files !== "proof" && !run.hadEarlierPackages && (await hasUsersPackages());
-  if (isWorthKeeping && snapshot && snapshot === (await takeSnapshot().catch(() => ""))) results.keep(snapshot, known);
+  if (isWorthKeeping && snapshot && snapshot === (await takeSnapshot().catch(() => "")))
+    await results.keep(snapshot, files, known);
 
   const reports: Reports = { baseline: baseline?.report, ...loadReports(request, context), [files]: known.report };
   const outcome = {

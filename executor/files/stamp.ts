@@ -9,7 +9,7 @@ import { createPathTest } from "../../proto/domain/path-patterns.ts";
 import type { StampRequest } from "../../proto/gen/qi/v1/executor.ts";
 import type { Job } from "../base/jobs/job.ts";
 import { runJob } from "../base/jobs/run.ts";
-import { QUICK_TEXT_BYTES, SEARCH_TIMEOUT_MS } from "../base/limits.ts";
+import { MAX_STAMPED_FILES, QUICK_TEXT_BYTES, SEARCH_TIMEOUT_MS } from "../base/limits.ts";
 
 /** By a file's absolute path, what `describeState` gives for it. Undefined stands for no file. */
 export type FileStates = Map<string, string | undefined>;
@@ -22,7 +22,6 @@ interface StampInput {
 }
 
 const QUICK_LISTING_MS = 5000;
-const MAX_STAMPED_FILES = 500_000;
 const UNWATCHED_NAMES = [".git", "node_modules"];
 /** Ignored files are included, because a log or a build's output is worth watching. */
 const FLAGS = [

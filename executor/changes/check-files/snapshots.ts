@@ -10,7 +10,7 @@ import type { ChangeSet } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
 import { isDirectoryChange } from "../report/summary.ts";
 import type { Workspace } from "../workspace.ts";
-import { isReport } from "./listing.ts";
+import { isLeftByTests } from "./ignored-files.ts";
 import { hasAlteredPackages } from "./packages.ts";
 import { ChangedFiles } from "./views.ts";
 
@@ -27,8 +27,6 @@ interface FilesAtDiff {
   changeCounts: Map<string, number>;
 }
 
-/** Changes here come from running the tests, and cannot mend a failure. */
-const CACHE = /(^|\/)(__pycache__|\.(\w+_)?cache|\.hypothesis|\.nyc_output|coverage|\.vite(-temp)?|\.gradle)\//;
 const MAX_NAMED_DRIFT = 10;
 
 export class Snapshots {
@@ -61,7 +59,7 @@ export class Snapshots {
       checks: snapshots,
       differsOnlyInPackages: hasUsersSources && (await hasAlteredPackages(workspace)),
       uncertain: changed.isUncertain,
-      ignoredStamp: stampIgnored(own, listing.files),
+      ignoredStamp: stampIgnoredChanges(own, listing.files),
       drift: before && before.snapshot !== current.snapshot ? describeDrift(before, current, hasWriter) : undefined,
     };
   }
@@ -88,10 +86,10 @@ function describeDrift(before: FilesAtDiff, now: FilesAtDiff, hasWriter: boolean
  * Digests the segment's changes to files that no snapshot covers, such as dependencies and build output. Returns an
  * empty text if there are none.
  */
-function stampIgnored(own: ChangeSet, listed: ReadonlyMap<string, string>): string {
+function stampIgnoredChanges(own: ChangeSet, listed: ReadonlyMap<string, string>): string {
   const states = [...own.histories].flatMap(([path, history]) => {
     const last = history.at(-1);
-    const matters = last && !isDirectoryChange(last) && !gitFileOf(path) && !CACHE.test(path) && !isReport(path);
+    const matters = last && !isDirectoryChange(last) && !gitFileOf(path) && !isLeftByTests(path);
     const isIgnored = !own.isSource(path) || (last?.after && !listed.has(path));
     return matters && isIgnored ? `${path} ${last.after?.size} ${last.after?.mtime}` : [];
   });

@@ -9,6 +9,7 @@ import { CHECK, COMMIT_ALL, runsOf, toldTo, verdict, work } from "./support.ts";
 const home = sharedHome();
 const project = (more = {}) => home.workspace({ ...TESTED, ...more }).commit();
 const ADD_TEST = write("test/more.test.js", testFile('test("cancels", () => assert.equal(sum(1, -1), 0));'));
+const SUM = "export const sum = (a, b) => a + b;\n";
 const LONG_RED = { "test/old.test.js": testFile('test("long red", () => assert.fail("as ever"));') };
 
 sandboxed("a fix comes with its proof, in the JSON and in the closing lines", async () => {
@@ -207,6 +208,33 @@ sandboxed("a baseline that comes after the model's build has the user's build ou
   workspace.write("build.sh", "cp sum.js dist");
   const broken = await work(workspace, [sh("sed -i s/+/-/ sum.js && sh build.sh")], ["--allow", "network"]);
   expect(broken.result.checks[0]).toMatchObject({ baseline: "passed", broken: ["adds"], alreadyFailing: [] });
+});
+
+const withBuild = (built: string) => {
+  const tests = testFile('import want from "../dist/want.js";\ntest("is built", () => assert.equal(sum(1, 0), want));');
+  const workspace = project({ ".gitignore": "dist\n", "test/built.test.js": tests, "sum.js": SUM });
+  workspace.write("dist/want.js", `export default ${built};`);
+  return workspace;
+};
+
+sandboxed("a failure from before the user rebuilt an ignored file excuses no Run, and proves none", async () => {
+  for (const turn of [edit("sum.js", "a + b", "b ? a + b : 0 * a"), write("more notes", "1")]) {
+    const workspace = withBuild("100");
+    await work(workspace, [write("notes", "1")], ["--no-new-failures"]);
+    workspace.write("dist/want.js", "export default 1;");
+    const { result } = await work(workspace, [turn], ["--no-new-failures"]);
+    expect(result.checks[0]).toMatchObject({ baseline: "passed", alreadyFailing: [], fixed: [], proving: [] });
+    expect(result.verified).toBe(result.checks[0].broken.length === 0);
+  }
+});
+
+sandboxed("a pass from before the user rebuilt an ignored file is not held against a Run", async () => {
+  const workspace = withBuild("1");
+  await work(workspace, [write("notes", "1")]);
+  workspace.write("dist/want.js", "export default 100;");
+  const later = await work(workspace, [write("more notes", "1")], ["--no-new-failures"]);
+  expect([verdict(later), runsOf(later)]).toEqual(["verified", ["final", "baseline"]]);
+  expect(later.result.checks[0]).toMatchObject({ broken: [], alreadyFailing: ["is built"] });
 });
 
 const UPGRADE = `mv node_modules/adder node_modules/.old && cp -r v2 node_modules/adder && rm -r node_modules/.old`;

@@ -1,0 +1,31 @@
+// Stamps the files that no snapshot covers, such as build output, dependencies and `.env`. A check may have failed for
+// one of those, so its failure is remembered together with their stamp.
+import type { CheckRunFiles } from "../../../proto/gen/qi/v1/checks.ts";
+import { sha256 } from "../../../proto/sys/hash.ts";
+import { MAX_STAMPED_FILES } from "../../base/limits.ts";
+import { gitFileOf } from "../git-files.ts";
+import type { Workspace } from "../workspace.ts";
+import { isReport } from "./listing.ts";
+import { ChangedFiles } from "./views.ts";
+
+const CACHE = /(^|\/)(__pycache__|\.(\w+_)?cache|\.hypothesis|\.nyc_output|coverage|\.vite(-temp)?|\.gradle)\//;
+
+/** Whether the file comes from running the tests, so that a change to it cannot mend a failure. */
+export function isLeftByTests(path: string): boolean {
+  return CACHE.test(path) || isReport(path);
+}
+
+/** Stamps the files as that run of a check has them. Returns undefined if there are too many. */
+export async function stampIgnoredFiles(workspace: Workspace, files: CheckRunFiles): Promise<string | undefined> {
+  const { tree } = workspace;
+  const changed = await ChangedFiles.load(workspace);
+  const restored = files === "baseline" ? await changed.listUsersBuiltCode(true) : undefined;
+  const states: string[] = [];
+  for (const [path, stats] of tree.walk(".", (directory) => !gitFileOf(directory) && !CACHE.test(`${directory}/`))) {
+    if (stats.isDirectory() || changed.listing.files.has(path) || gitFileOf(path) || isLeftByTests(path)) continue;
+    if (states.length >= MAX_STAMPED_FILES) return undefined;
+    const { size, mtime } = restored?.get(path) ?? { size: stats.size, mtime: stats.mtimeNs / 1000n };
+    states.push(`${path}\0${size} ${mtime}\0`);
+  }
+  return sha256(states.sort().join(""));
+}
