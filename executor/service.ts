@@ -123,7 +123,7 @@ function makeDeps(home: string): ExecutorDeps {
   const changes = new Changes(home, leftoversCleared);
   const sandboxes = new Sandboxes(home, changes, leftoversCleared);
   const servers = new McpServers(home, sandboxes);
-  const secrets = new Secrets(home);
+  const secrets = new Secrets(home, (scope, found) => changes.call(scope, "keepUsersTexts", [scope, found]));
   return { home, grants, effects, tasks, sandboxes, servers, secrets, changes, workspaces: new WorkspaceIdentities() };
 }
 

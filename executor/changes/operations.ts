@@ -18,9 +18,11 @@ import { changeTokenOf } from "../files/tree/file-tree.ts";
 import type { Confinement } from "../sandbox/landlock/confinement.ts";
 import { isSupportedArchitecture } from "../sandbox/seccomp/syscalls.ts";
 import { listSharedIn } from "../sandbox/shared-dependencies.ts";
+import type { FoundText } from "../secrets/tracked-files.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import type { HeadPosition } from "./change.ts";
 import { ChangeSet } from "./change-set.ts";
+import { keepUsersTexts } from "./check-files/added-text.ts";
 import { stampIgnoredFiles } from "./check-files/ignored-files.ts";
 import { hasAlteredPackages } from "./check-files/packages.ts";
 import { diffCheckFiles, prepareView, restorePackages, snapshotOfRun } from "./check-files/prepare-view.ts";
@@ -288,6 +290,10 @@ export class Operations {
 
   diffCheckFiles(scope: Scope, check: Check): Promise<string> {
     return diffCheckFiles(this.#workspace(scope), check);
+  }
+
+  keepUsersTexts(scope: Scope, found: FoundText[]): Promise<FoundText[]> {
+    return keepUsersTexts(this.#workspace(scope), found);
   }
 
   findVariableNearSkip(scope: Scope, variables: string[]): Promise<string | undefined> {

@@ -5,7 +5,7 @@
 
 import { createHash } from "node:crypto";
 import { findSecretValuesInSensitiveText } from "../../proto/domain/credentials.ts";
-import { fingerprintOf, maskAll, maskOf, maskText } from "../../proto/domain/secrets.ts";
+import { findSecrets, fingerprintOf, maskAll, maskOf, maskText } from "../../proto/domain/secrets.ts";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import type { Fingerprint, PreparedCall, Result, SessionRef } from "../../proto/gen/qi/v1/types.ts";
 import { required } from "../../proto/sys/errors.ts";
@@ -17,7 +17,7 @@ import { tryLstat } from "../files/path-info.ts";
 import { pathDependenciesOf } from "../files/toolchains/path-dependencies.ts";
 import { FIND_SECRET_VALUES, MASK_DATA } from "./jobs.ts";
 import { SecretSources } from "./sources.ts";
-import { TrackedFiles } from "./tracked-files.ts";
+import { TrackedFiles, type UsersTextFilter } from "./tracked-files.ts";
 import { vendorTokensIn } from "./vendor-tokens.ts";
 
 /**
@@ -39,11 +39,13 @@ interface RunSecrets {
 
 export class Secrets {
   readonly #home: string;
+  readonly #keepUsersTexts: UsersTextFilter;
   readonly #runs = new Map<string, RunSecrets>();
   #salt: string | undefined;
 
-  constructor(home: string) {
+  constructor(home: string, keepUsersTexts: UsersTextFilter) {
     this.#home = home;
+    this.#keepUsersTexts = keepUsersTexts;
   }
 
   /** Call this before the tool runs, because it may delete a file whose secret it prints. */
@@ -68,7 +70,7 @@ export class Secrets {
   }
 
   #beginSegment(scope: Scope): RunSecrets {
-    const tracked = new TrackedFiles(this.#home, scope);
+    const tracked = new TrackedFiles(this.#home, scope, this.#keepUsersTexts);
     const pathDependencies = pathDependenciesOf(this.#home, scope);
     return {
       segment: scope.segment,
@@ -190,7 +192,9 @@ export class CallSecrets {
     if (found.length === 0) return scope.secrets;
     const revealed = sources.revealedTexts(scope, this.#files);
     const unrevealed = found.filter((value) => !revealed.some((content) => content.includes(value)));
-    const inSource = new Set(await tracked.filterInSource(scope, unrevealed, sources.repositories));
+    const isWithheld = (value: string): boolean =>
+      sources.values.has(value) || findSecrets(value, this.#variableCandidates()).length > 0;
+    const inSource = new Set(await tracked.filterInSource(scope, unrevealed, sources.repositories, isWithheld));
     for (const value of unrevealed) {
       if (!inSource.has(value)) this.#masked.set(value, fingerprintOf(value, this.#salt));
     }

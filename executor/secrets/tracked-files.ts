@@ -21,20 +21,39 @@ import { isToolSettings } from "./settings-files.ts";
 
 const GREP = ["grep", "--fixed-strings", "--only-matching", "--null", "-I", "-f", "-"];
 
+/** A text that was found in the file at that real path. */
+export interface FoundText {
+  path: string;
+  text: string;
+}
+
+/** Leaves out the texts that a Run has put into their files, in changes that the user has not accepted or committed. */
+export type UsersTextFilter = (scope: Scope, found: FoundText[]) => Promise<FoundText[]>;
+
+/** A repository's tracked files: as they are on disk, or as that `index` has them. */
+interface Place {
+  repository: Repository;
+  sourceOf: SourceLocator;
+  index?: string;
+}
+
 /**
  * Only content from before the Session's first call counts. Otherwise, a command that copies a secret into a tracked file
- * would unmask it, at once or in the next Run.
+ * would unmask it. For a value that is withheld from the Run, the work of other Sessions does not count either. For any
+ * other it does, since their models may have written that value, as a fake token in a test.
  */
 export class TrackedFiles {
   readonly #home: string;
+  readonly #keepUsersTexts: UsersTextFilter;
   readonly #startMs: number;
   /** The path of a copy of git's index from that time. It is used to search files changed since. */
   readonly #index: string | undefined;
   readonly #verdicts = new Map<string, boolean>();
 
   /** Construct it before the segment's first call. */
-  constructor(home: string, scope: Scope) {
+  constructor(home: string, scope: Scope, keepUsersTexts: UsersTextFilter) {
     this.#home = home;
+    this.#keepUsersTexts = keepUsersTexts;
     const repository = findProjectRepository(home, scope);
     const index = repository && makeSourceLocator(scope, repository)(join(repository.gitDirectory, "index"));
     const copy = join(sessionDirectory(home, required(scope.session, "session")), "index.cache");
@@ -48,34 +67,49 @@ export class TrackedFiles {
    * Returns the values that appear in a tracked, non-sensitive file. `inner` lists the roots of other repositories to
    * search.
    */
-  async filterInSource(scope: Scope, values: readonly string[], inner: readonly string[]): Promise<string[]> {
+  async filterInSource(
+    scope: Scope,
+    values: readonly string[],
+    inner: readonly string[],
+    isWithheld: (value: string) => boolean,
+  ): Promise<string[]> {
     const fresh = values.filter((value) => !this.#verdicts.has(value));
-    const found = new Set<string>();
-    const search = async (repository: Repository, sourceOf: SourceLocator, index?: string): Promise<void> => {
-      const wanted = fresh.filter((value) => !found.has(value));
-      if (wanted.length === 0) return;
-      const git = new GitReader(this.#home, scope, locateRepository(repository, sourceOf));
-      const printed = await git.run([...GREP, ...(index ? ["--cached"] : [])], {
-        input: `${wanted.join("\n")}\n`,
-        index,
-        allowsNoMatch: true,
-      });
-      for (const [, name = "", value = ""] of String(printed ?? "").matchAll(/([^\0]+)\0(.*)\n/g)) {
-        const path = sourceOf(join(repository.top, name));
-        const predatesSession = index !== undefined || (tryLstat(path)?.ctimeMs ?? this.#startMs) < this.#startMs;
-        if (!predatesSession || !this.#isOrdinary(scope, path)) continue;
-        for (const each of wanted) {
-          if (value.includes(each)) found.add(each);
-        }
-      }
-    };
-    const own = fresh.length > 0 ? findProjectRepository(this.#home, scope) : undefined;
-    if (own) await search(own, makeSourceLocator(scope, own));
-    if (own && this.#index) await search(own, makeSourceLocator(scope, own), this.#index);
-    const others = inner.filter((top) => top !== scope.workspace).flatMap((top) => findRepository(top) ?? []);
-    for (const repository of others) await search(repository, (path) => path);
-    for (const value of fresh) this.#verdicts.set(value, found.has(value));
+    const inSource = new Set<string>();
+    for (const place of fresh.length > 0 ? this.#listPlaces(scope, inner) : []) {
+      const wanted = fresh.filter((value) => !inSource.has(value));
+      const found = wanted.length > 0 ? await this.#search(scope, place, wanted) : [];
+      const doubted = found.filter(({ text }) => isWithheld(text));
+      const confirmed = doubted.length > 0 ? await this.#keepUsersTexts(scope, doubted) : [];
+      for (const { text } of [...found.filter(({ text }) => !isWithheld(text)), ...confirmed]) inSource.add(text);
+    }
+    for (const value of fresh) this.#verdicts.set(value, inSource.has(value));
     return values.filter((value) => this.#verdicts.get(value));
+  }
+
+  #listPlaces(scope: Scope, inner: readonly string[]): Place[] {
+    const own = findProjectRepository(this.#home, scope);
+    const workingTree = own && { repository: own, sourceOf: makeSourceLocator(scope, own) };
+    const others = inner.filter((top) => top !== scope.workspace).flatMap((top) => findRepository(top) ?? []);
+    return [
+      ...(workingTree ? [workingTree] : []),
+      ...(workingTree && this.#index ? [{ ...workingTree, index: this.#index }] : []),
+      ...others.map((repository) => ({ repository, sourceOf: (path: string): string => path })),
+    ];
+  }
+
+  /** Finds the values in the place's ordinary files from before the Session. */
+  async #search(scope: Scope, { repository, sourceOf, index }: Place, values: readonly string[]): Promise<FoundText[]> {
+    const git = new GitReader(this.#home, scope, locateRepository(repository, sourceOf));
+    const options = { input: `${values.join("\n")}\n`, index, allowsNoMatch: true };
+    const printed = await git.run([...GREP, ...(index ? ["--cached"] : [])], options);
+    const lines = new Set(String(printed ?? "").match(/[^\0]+\0.*\n/g));
+    return [...lines].flatMap((line) => {
+      const [name = "", match = ""] = line.split("\0");
+      const path = sourceOf(join(repository.top, name));
+      const predatesSession = index !== undefined || (tryLstat(path)?.ctimeMs ?? this.#startMs) < this.#startMs;
+      if (!predatesSession || !this.#isOrdinary(scope, path)) return [];
+      return values.filter((value) => match.includes(value)).map((text) => ({ path, text }));
+    });
   }
 
   #isOrdinary(scope: Scope, path: string): boolean {

@@ -215,6 +215,27 @@ sandboxed("a secret that a command copied into a tracked file is still masked in
   }
 });
 
+sandboxed(
+  "a secret that a command copied into a tracked file is masked in other Sessions and in worktrees",
+  async () => {
+    const fake = `ghp_${"a1B2c3".repeat(6)}`;
+    const workspace = home.workspace({ ".gitignore": "local.json", "built.js": "", "a.js": "Pk7Ws3Lm9Zt2\n" }).commit();
+    workspace.write("local.json", '{"password":"Qr4Vb8Nn2Xc6","token":"Pk7Ws3Lm9Zt2"}');
+    const flags = ["--allow", "write,execute"];
+    const copy = sh(`cat local.json > built.js && echo ${fake} >> a.js && git commit -qam built`);
+    const { outcomes } = await run(home, workspace, [copy, "done"], flags);
+    expect(outcomes).toEqual(["completed"]);
+    workspace.write("built.js", `${workspace.read("built.js")}\n// The user's.\n`);
+    for (const more of [[], ["--worktree"]]) {
+      const turns = [[read("built.js"), read("a.js"), sh("git show")], "done"];
+      const [built, source, shown] = (await run(home, workspace, turns, [...flags, ...more])).model.results();
+      expect(built + shown).not.toContain("Qr4Vb8Nn2Xc6");
+      expect([built, shown]).toEqual(Array(2).fill(expect.stringContaining("qi-secret")));
+      expect(source).toMatch(new RegExp(`Pk7Ws3Lm9Zt2.*${fake}`, "s"));
+    }
+  },
+);
+
 sandboxed("a secret with a backslash is masked in the name of a test", async () => {
   const secret = String.raw`Qr4Vb8\Nn2Xc6`;
   const named = `require("node:test")("logs in as " + process.env.DB_PASSWORD, () => { throw new Error("no"); });`;
