@@ -30,7 +30,13 @@ import { Snapshots } from "./check-files/snapshots.ts";
 import { findVariableNearSkip } from "./check-files/test-search.ts";
 import { enterSegment } from "./check-files/unaccepted.ts";
 import { type BuiltTree, buildTree, findStartingPosition, type TreeRequest } from "./commit/build-tree.ts";
-import { hasSameFiles, prepareCommitView } from "./commit/commit-view.ts";
+import {
+  hasSameFiles,
+  listOutsideDifferences,
+  type OutsideDifferences,
+  prepareCommitView,
+  prepareRepositoryView,
+} from "./commit/commit-view.ts";
 import { type BackgroundWriters, LiveRecording } from "./record/live-recording.ts";
 import { ownerNameOf, parseOwnerName, recordingIdentityOf } from "./recording-identity.ts";
 import { classifyPaths } from "./report/classify.ts";
@@ -286,6 +292,15 @@ export class Operations {
   /** Turns a throwaway view of the workspace, at `directory`, into a commit's files. */
   prepareCommitView(scope: Scope, commit: string, directory: string): Promise<void> {
     return prepareCommitView(this.#workspace(scope), commit, directory);
+  }
+
+  listOutsideDifferences(scope: Scope, commit: string): Promise<OutsideDifferences> {
+    return listOutsideDifferences(this.#workspace(scope), commit);
+  }
+
+  /** Gives those paths the commit's versions, in a throwaway view of the whole repository at `directory`. */
+  prepareRepositoryView(scope: Scope, commit: string, paths: string[], directory: string): Promise<void> {
+    return prepareRepositoryView(this.#workspace(scope), commit, paths, directory);
   }
 
   diffCheckFiles(scope: Scope, check: Check): Promise<string> {

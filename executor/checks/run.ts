@@ -170,7 +170,8 @@ async function execute(
     if (isThrowaway) clearUnstarted(scope);
     return collector.begin(tmp);
   };
-  const placement = { prepareView: isThrowaway ? prepareView : undefined, begin, end: collector.end };
+  const repository = typeof files === "string" ? undefined : await planRepositoryView(files.commit, context);
+  const placement = { prepareView: isThrowaway ? prepareView : undefined, repository, begin, end: collector.end };
   const onOutput = (chunk: Buffer): void => {
     collector.addOutput(chunk);
     context.onOutput(chunk);
@@ -206,6 +207,17 @@ async function execute(
   const tests = report.tests?.map(({ message: _, ...test }) => test);
   const known = { result: summary, blocker, report: { ...report, tests, isBlocked: blocker !== undefined } };
   return { result: { ...ran, ...summary, diff, wantedFlags: files === "final" ? wantedFlags : [] }, known, snapshot };
+}
+
+/** Returns undefined if the rest of the repository, if there is any, is already as the commit has it. */
+async function planRepositoryView(
+  commit: string,
+  { scope, changes }: ToolContext,
+): Promise<CheckPlacement["repository"]> {
+  const { top, paths } = await changes.call(scope, "listOutsideDifferences", [scope, commit]);
+  const prepare = (directory: string): Promise<void> =>
+    changes.call(scope, "prepareRepositoryView", [scope, commit, paths, directory]);
+  return paths.length > 0 ? { top, prepare } : undefined;
 }
 
 function describeOutcome({ report, blocker }: KnownResult, snapshot: string, { artifacts }: ToolContext): CheckOutcome {

@@ -1,5 +1,5 @@
 // A commit holds only the workspace's changes. If commands could also write elsewhere in the repository, it may hold half
-// of the work, and its check would not show that, because a check sees the rest of the repository as it is on disk.
+// of the work, which no check need notice.
 import { dirname, join, relative } from "node:path";
 import { refusal } from "../../proto/domain/problems/index.ts";
 import type { DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
@@ -8,7 +8,9 @@ import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { GitReader } from "../files/git/reader.ts";
 import { findProjectRepository } from "../files/git/repository.ts";
+import { listUncommitted } from "../files/git/uncommitted.ts";
 import { tryLstat } from "../files/path-info.ts";
+import { decodePath } from "../files/tree/encoded-paths.ts";
 
 /**
  * Throws if a source file outside the workspace differs from `parent`, lies where commands could write, and has been
@@ -29,12 +31,9 @@ export async function refuseOutsideChanges(scope: Scope, facts: DeliveryFacts, p
     ...inRepository.map((path) => `:(top,literal)${relative(top, path)}`),
     `:(top,literal,exclude)${relative(top, scope.origin)}`,
   ];
-  // To look inside a submodule, git would run with that repository's own configuration, which a command may have written.
-  const diff = ["diff", "--name-only", "--no-ext-diff", "--ignore-submodules=dirty", "-z", parent];
-  const changed = await git.list([...diff, "--", ...pathspecs]);
-  const added = await git.list(["ls-files", "--others", "--exclude-standard", "-z", "--", ...pathspecs]);
-  if (!changed || !added) throw new Refusal(`git could not list the changes in ${top}, so nothing was committed.`);
-  const path = [...changed, ...added].find((name) => findChangeTimeMs(join(top, name)) >= startedAtMs);
+  const names = await listUncommitted(git, parent, pathspecs);
+  if (!names) throw new Refusal(`git could not list the changes in ${top}, so nothing was committed.`);
+  const path = names.map(decodePath).find((name) => findChangeTimeMs(join(top, name)) >= startedAtMs);
   if (path) throw refusal("changeOutsideWorkspace", { path, top });
 }
 

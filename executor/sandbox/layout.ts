@@ -66,20 +66,27 @@ export function isWritableIn({ trees, readOnly, masks, unmountable }: Layout, pa
   return !unmountable.some(({ source }) => isWithin(source, rebasePath(path, tree.target, tree.source)));
 }
 
+/** A throwaway copy or overlay of the directory `original`. */
+export interface DirectoryCopy {
+  original: string;
+  /** The copy's path as a mount source. */
+  files: string;
+  /** Where the executor can read it, which differs if the copy is in another mount namespace. */
+  executorPath: string;
+}
+
 /**
- * Rebases a layout onto a throwaway copy or overlay of the workspace. Outside the copy, only the trees in `writable`
- * stay writable. `files` is the copy's path as a mount source, and `executorPath` is where the executor can read it,
- * which differs if the copy is in another mount namespace.
+ * Rebases a layout onto the copies, of which inner ones come first. Outside the copies, only the trees in `writable`
+ * stay writable.
  */
-export function layoutOnCopy(
-  layout: Layout,
-  workspace: string,
-  { files, executorPath }: { files: string; executorPath: string },
-  writable: readonly string[],
-): Layout {
-  const exists = (source: string): boolean => tryLstat(rebasePath(source, files, executorPath)) !== undefined;
+export function layoutOnCopies(layout: Layout, copies: readonly DirectoryCopy[], writable: readonly string[]): Layout {
+  const exists = (source: string): boolean => {
+    const copy = copies.find(({ files }) => isWithin(files, source));
+    return tryLstat(copy ? rebasePath(source, copy.files, copy.executorPath) : source) !== undefined;
+  };
   const moveToCopy = (mount: Mount): Mount => {
-    if (isWithin(workspace, mount.source)) return { ...mount, source: rebasePath(mount.source, workspace, files) };
+    const copy = copies.find(({ original }) => isWithin(original, mount.source));
+    if (copy) return { ...mount, source: rebasePath(mount.source, copy.original, copy.files) };
     return { ...mount, writable: mount.writable && writable.includes(mount.target) };
   };
   const onCopy = (mounts: Mount[]): Mount[] => mounts.map(moveToCopy).filter(({ source }) => exists(source));

@@ -17,7 +17,8 @@ import type { MountNamespace } from "./layer/namespace.ts";
 import { removeInside, removePlantedSettings } from "./layer/storage.ts";
 import type { Layout } from "./layout.ts";
 import { RunningSandbox, type SandboxResources } from "./running-sandbox.ts";
-import { type ThrowawayView, WorkspaceOverlays } from "./workspace-overlays.ts";
+import type { ThrowawayView } from "./throwaway-copy.ts";
+import { WorkspaceOverlays } from "./workspace-overlays.ts";
 
 export interface SandboxRequest
   extends Pick<SandboxResources, "layout" | "holdsNetwork" | "forwarderDirectory" | "terminal"> {

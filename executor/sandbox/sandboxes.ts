@@ -25,6 +25,7 @@ import { type NetworkShare, SharedNetworks } from "./network/shared-networks.ts"
 import { Provisioner, type SandboxRequest } from "./provisioner.ts";
 import type { Command } from "./resident-shell.ts";
 import type { CommandOutcome, RunningSandbox } from "./running-sandbox.ts";
+import type { ThrowawayView } from "./throwaway-copy.ts";
 import { reportView } from "./view/report.ts";
 import type { ViewAudience } from "./view/view.ts";
 
@@ -39,6 +40,8 @@ export type Placement = "session" | "inspection" | CheckPlacement;
 export interface CheckPlacement {
   /** With this, the check gets a throwaway view of the workspace, which the function may change first. */
   prepareView?(directory: string): Promise<void>;
+  /** With this too, the view covers the rest of the repository. */
+  repository?: ThrowawayView["repository"];
   /** Returns the shell statements to run before the command. */
   begin(tmp: IsolatedSandbox["tmp"]): string;
   /** Reads what the command has left, before the sandbox goes. `files` is where the executor sees its workspace. */
@@ -324,7 +327,7 @@ export class Sandboxes {
     };
     const { instance, layout, tmp, removedSettings } = await this.#provisioner.start(scope, sandbox, {
       layout: baseLayout,
-      throwaway: prepareView && { prepare, signal: command.signal },
+      throwaway: prepareView && { prepare, repository: check?.repository, signal: command.signal },
       ...(check && { ...this.#projectStore(scope), forCheck: true }),
     });
     try {

@@ -10,26 +10,9 @@ import { KeyedQueue } from "../base/keyed-queue.ts";
 import { tryLstat, tryReaddir } from "../files/path-info.ts";
 import type { ChangeRecorder } from "./change-recorder.ts";
 import type { MountNamespace } from "./layer/namespace.ts";
-import { type Layout, layoutOnCopy, type Mount, treeOf } from "./layout.ts";
-import { placeCopyAmongNeighbours } from "./place-copy.ts";
-import { relinkCopy } from "./relink-copy.ts";
+import { type DirectoryCopy, type Layout, layoutOnCopies, type Mount, treeOf } from "./layout.ts";
 import { listSharedIn, type SharedDirectory } from "./shared-dependencies.ts";
-import { copyWorkspace } from "./workspace-copy.ts";
-
-/** Requests a temporary, writable view of the workspace, which is discarded with its sandbox. */
-export interface ThrowawayView {
-  /** Changes the view before anything runs in it. */
-  prepare(directory: string): Promise<void>;
-  signal?: AbortSignal;
-}
-
-interface ThrowawayPlace {
-  scratch: string;
-  namespace?: MountNamespace;
-  /** The directories outside the view that stay writable. */
-  writable: readonly string[];
-  hasMounts: boolean;
-}
+import { copyForThrowaway, type ThrowawayPlace, type ThrowawayView } from "./throwaway-copy.ts";
 
 export class WorkspaceOverlays {
   readonly #recorder: ChangeRecorder;
@@ -89,38 +72,35 @@ export class WorkspaceOverlays {
   async makeThrowaway(
     scope: Scope,
     baseLayout: Layout,
-    { scratch, namespace, writable, hasMounts }: ThrowawayPlace,
-    { prepare, signal }: ThrowawayView,
+    place: ThrowawayPlace,
+    view: ThrowawayView,
   ): Promise<{ layout: Layout; files: string }> {
     const { workspace, origin } = scope;
+    const { scratch, namespace, writable } = place;
     // This is called only to mount the shared directories, which become lower directories below.
     await this.withShared(scope, baseLayout, namespace);
     const shared = listSharedIn(scope).filter((each) => !hasNothingToMount(each));
-    const lowers = [workspace, ...shared.map(({ folder }) => join(folder, "merged"))];
-    const merged = namespace && (await mountViews(namespace, join(scratch, "views"), lowers));
-    if (!namespace || !merged) {
+    const originals = view.repository ? [workspace, view.repository.top] : [workspace];
+    const lowers = [...originals, ...shared.map(({ folder }) => join(folder, "merged"))];
+    const isPossible = namespace && originals.every((original) => canOverlay(namespace, original));
+    const merged = isPossible && (await mountViews(namespace, join(scratch, "views"), lowers));
+    if (!merged) {
       await this.#recorder.copyInShared(scope, shared);
-      const root = join(scratch, "workspace");
-      const files = hasMounts ? root : placeCopyAmongNeighbours(root, origin, baseLayout);
-      await copyWorkspace(workspace, files, { origin, masks: baseLayout.masks }, signal);
-      await prepare(files);
-      if (!hasMounts) await relinkCopy(files, [workspace, origin]);
-      return { files, layout: layoutOnCopy(baseLayout, workspace, { files, executorPath: files }, writable) };
+      return copyForThrowaway(scope, baseLayout, place, view);
     }
-    const [files = "", ...others] = merged;
-    await prepare(namespace.pathFromOutside(files));
-    const layout = layoutOnCopy(
-      baseLayout,
-      workspace,
-      { files, executorPath: namespace.pathFromOutside(files) },
-      writable,
-    );
+    const copies = originals.map((original, index): DirectoryCopy => {
+      const files = merged[index] ?? "";
+      return { original, files, executorPath: namespace.pathFromOutside(files) };
+    });
+    const [files = "", repositoryFiles = ""] = merged;
+    await view.prepare(namespace.pathFromOutside(files));
+    await view.repository?.prepare(namespace.pathFromOutside(repositoryFiles));
     const dependencies = shared.map(({ path }, index) => ({
       target: join(origin, path),
-      source: others[index] ?? "",
+      source: merged[originals.length + index] ?? "",
       writable: true,
     }));
-    return { files, layout: withTrees(layout, dependencies) };
+    return { files, layout: withTrees(layoutOnCopies(baseLayout, copies, writable), dependencies) };
   }
 }
 
@@ -168,7 +148,6 @@ async function mountViews(
   directory: string,
   lowers: readonly string[],
 ): Promise<string[] | undefined> {
-  if (!canOverlay(namespace, lowers[0] ?? "")) return undefined;
   const names = lowers.map((lower, index) => {
     const folder = join(directory, `${index}`);
     for (const name of ["upper", "work", "merged"]) mkdirSync(join(folder, name), { recursive: true });

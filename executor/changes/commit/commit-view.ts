@@ -1,8 +1,10 @@
-// Compares a commit with the workspace's source files, and turns a throwaway view of the workspace into that commit.
+// Compares a commit with the source files on disk, and turns a throwaway view of those into that commit.
 // Ignored files, such as dependencies, stay as they are, so that a check can run there.
 import { constants } from "node:fs";
+import { join } from "node:path";
 import { ToolFailure } from "../../base/results.ts";
 import { dependencyDirectoryOf } from "../../files/generated-directories.ts";
+import { listUncommitted } from "../../files/git/uncommitted.ts";
 import { GitWriter } from "../../files/git/writer.ts";
 import { ancestorsOf, decodePath } from "../../files/tree/encoded-paths.ts";
 import type { Entry } from "../../files/tree/entry.ts";
@@ -11,11 +13,21 @@ import type { Listing } from "../check-files/listing.ts";
 import { applyToView } from "../check-files/prepare-view.ts";
 import { ChangedFiles } from "../check-files/views.ts";
 import type { UndoStep } from "../undo/step.ts";
-import type { Workspace } from "../workspace.ts";
+import { Workspace } from "../workspace.ts";
 import { DIRECTORY_MODE, LINK_MODE, readTree, SUBMODULE_MODE, type TreeEntry } from "./git-tree.ts";
 
-/** Whether the workspace still has the files with that snapshot, and the commit has just those. */
+/** The source files outside a subdirectory workspace that differ from a commit, by encoded paths from the `top`. */
+export interface OutsideDifferences {
+  top: string;
+  paths: string[];
+}
+
+/**
+ * Whether the workspace still has the files with that snapshot, and the commit has just those. For a subdirectory that
+ * is never known, since a snapshot does not say how the rest of the repository stood.
+ */
 export async function hasSameFiles(workspace: Workspace, commit: string, snapshot: string): Promise<boolean> {
+  if (workspace.prefix) return false;
   const { listing } = await ChangedFiles.load(workspace);
   if (listing.snapshot() !== snapshot) return false;
   const git = new GitWriter(workspace.home, workspace.scope);
@@ -25,9 +37,53 @@ export async function hasSameFiles(workspace: Workspace, commit: string, snapsho
 export async function prepareCommitView(workspace: Workspace, commit: string, directory: string): Promise<void> {
   const { listing } = await ChangedFiles.load(workspace);
   const git = new GitWriter(workspace.home, workspace.scope);
+  await replaceFiles(workspace, git, directory, await listDifferences(workspace, listing, git, commit));
+}
+
+export async function listOutsideDifferences(workspace: Workspace, commit: string): Promise<OutsideDifferences> {
+  const { home, store, scope, prefix } = workspace;
+  const top = decodePath(workspace.repositoryTop);
+  if (!prefix) return { top, paths: [] };
+  // The rest of the repository is the user's own, even beside a worktree.
+  const users = new Workspace(home, store, { ...scope, workspace: scope.origin });
+  const names = await listUncommitted(users.gitReader(), commit, [`:(top,literal,exclude)${decodePath(prefix)}`]);
+  if (!names) throw new ToolFailure("NOT_RESTORED", `git could not list the changes in ${top}.`);
+  const isSource = (name: string): boolean =>
+    !name.endsWith("/") &&
+    !dependencyDirectoryOf(name) &&
+    !users.isSensitive(users.pathOf(join(top, decodePath(name))));
+  return { top, paths: names.filter(isSource) };
+}
+
+export async function prepareRepositoryView(
+  workspace: Workspace,
+  commit: string,
+  paths: readonly string[],
+  directory: string,
+): Promise<void> {
+  const git = new GitWriter(workspace.home, workspace.scope);
+  const committed = await readTree(git, commit);
+  const tree = new FileTree(directory);
+  const versions = new Map<string, TreeEntry | undefined>();
+  for (const path of paths) {
+    const entry = committed.get(path);
+    const isFileInCommit = entry && entry.mode !== DIRECTORY_MODE && entry.mode !== SUBMODULE_MODE;
+    if (isFileInCommit) versions.set(path, entry);
+    // A directory on disk is a submodule, which stays as it is.
+    else if (!tree.stat(path)?.isDirectory()) versions.set(path, undefined);
+  }
+  await replaceFiles(workspace, git, directory, versions);
+}
+
+async function replaceFiles(
+  workspace: Workspace,
+  git: GitWriter,
+  directory: string,
+  versions: ReadonlyMap<string, TreeEntry | undefined>,
+): Promise<void> {
   const tree = new FileTree(directory);
   const steps: UndoStep[] = [];
-  for (const [path, entry] of await listDifferences(workspace, listing, git, commit)) {
+  for (const [path, entry] of versions) {
     if (path.split("/").includes(".."))
       throw new ToolFailure("NOT_RESTORED", `The commit has the path ${decodePath(path)}.`);
     steps.push({ path, now: tree.entryAt(path), target: entry && (await loadEntry(git, entry)) });

@@ -78,3 +78,27 @@ sandboxed(
     expect([outcomes[0], result.reason, existsSync(marker)]).toEqual(["completed", "delivery", false]);
   },
 );
+
+for (const more of [[], ["--worktree"], ["--sandbox", "landlock"], ["--sandbox", "host"]]) {
+  sandboxed(`a delivery's check does not see the user's uncommitted work in a sibling package ${more}`, async () => {
+    const { top, workspace } = makeMonorepo();
+    top.write("lib/index.js", "module.exports = 2;\n");
+    top.write("lib/new.js", "module.exports = 2;\n");
+    const deliver = (branch: string, code: string) => {
+      top.git("checkout", "app");
+      const turns = [sh(`echo 'module.exports = ${code};' > app.js`), "Done."];
+      return run(home, workspace, turns, [...CHECKED, ...more, "--branch", branch]);
+    };
+    for (const name of ["index", "new"]) {
+      const { result } = await deliver(name, `require("../lib/${name}.js")`);
+      expect([result.checks[0].passed, result.reason, top.git("branch", "--list", name)]).toEqual([
+        true,
+        "delivery",
+        "",
+      ]);
+    }
+    const sound = await deliver("sound", '1 + require("../lib/dist/index.js")');
+    expect(sound.result.delivery?.branch, sound.stderr).toBe("sound");
+    expect([top.read("lib/index.js"), top.read("lib/new.js")]).toEqual(Array(2).fill("module.exports = 2;\n"));
+  });
+}

@@ -7,7 +7,7 @@ import { seatbeltProfile } from "../../../executor/sandbox/backends/seatbelt/pro
 import { parseListeningPorts } from "../../../executor/sandbox/backends/seatbelt/users-ports.ts";
 import { toolchainDirectoryVariables } from "../../../executor/sandbox/backends/without-mounts.ts";
 import { withoutLayer } from "../../../executor/sandbox/layer/layers.ts";
-import { isShownIn, layoutOnCopy } from "../../../executor/sandbox/layout.ts";
+import { isShownIn, layoutOnCopies } from "../../../executor/sandbox/layout.ts";
 import { LayoutBuilder } from "../../../executor/sandbox/layout-builder.ts";
 import { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { socketPath } from "../../../proto/sys/paths.ts";
@@ -39,7 +39,7 @@ async function setUp({ writable = true, policy = {}, onCopy = false, extras = {}
   const scope = Scope.create({ workspace: workspace.path, origin: workspace.path, environment, policy });
   let layout = await new LayoutBuilder(home.path, scope).build({ writable, local: true });
   const files = onCopy ? new Workspace(join(home.path, "copy"), { a: "", "app/.env": "" }).path : workspace.path;
-  if (onCopy) layout = layoutOnCopy(layout, workspace.path, { files, executorPath: files }, []);
+  if (onCopy) layout = layoutOnCopies(layout, [{ original: workspace.path, files, executorPath: files }], []);
   const [tmp, cache, layer, scratch] = ["tmp", "cache", "layer", "scratch"].map((name) => join(home.path, name));
   const viewMounts = withoutLayer(layout.view, { layer, cache, scratch, onCopy });
   const spec = {
