@@ -8,9 +8,11 @@ import { decodePath } from "../files/tree/encoded-paths.ts";
 import type { CallSecrets } from "../secrets/secrets.ts";
 import { writeCommitMessage } from "./description.ts";
 import type { Destination } from "./destination.ts";
+import { findToken } from "./forge.ts";
 import { checkBranch, readIdentity } from "./local-branch.ts";
 import { refuseOutsideChanges } from "./outside-changes.ts";
 import { chooseLocalParent, choosePublishedParent, type ParentQuery } from "./parent.ts";
+import { isForgeAway, type MergedPullRequest, PullRequests } from "./pull-requests.ts";
 import { isRemoteAway, Remote } from "./remote.ts";
 import { retryForAWhile } from "./retry.ts";
 import type { UserGit } from "./user-git.ts";
@@ -32,7 +34,8 @@ export async function makeCommit(context: DeliveryContext): Promise<Delivery> {
   if (facts.unpushed.length === 0 && facts.ownCommits.length === 0) return Delivery.create({ branch });
   await checkBranch(git, branch);
   const localTip = await git.findCommit(`refs/heads/${branch}`);
-  const query = { git, branch, localTip, facts, start: await findStart(context) };
+  const start = await findStart(context);
+  const query: ParentQuery = { git, branch, localTip, facts, start, findMergedPullRequest: () => askForge(context) };
   const {
     commit: parent,
     recordings,
@@ -68,6 +71,15 @@ async function findStart({ git, facts, changes }: DeliveryContext): Promise<Pare
   const now = branch ? await git.findCommit(head) : "";
   const hasOnlyAdded = then !== "" && now !== "" && (await git.isAncestor(then, now));
   return { branch, commit: (hasOnlyAdded ? now : then) || (await git.findCommit("HEAD")) };
+}
+
+/** A push needs no token, so without one the forge is not asked. */
+async function askForge({ git, destination, facts, signal }: DeliveryContext): Promise<MergedPullRequest | undefined> {
+  const forge = destination.remote?.forge;
+  const address = facts.lastPushed?.pullRequest;
+  if (!forge || !address || !(await findToken(git, forge))) return undefined;
+  const pullRequests = await PullRequests.connect(git, forge, signal);
+  return retryForAWhile(() => pullRequests.findMerged(address), isForgeAway, signal);
 }
 
 async function writeCommit(

@@ -1,4 +1,4 @@
-// Opens a pull request on GitHub or Gitea, whose APIs agree on all that is used here.
+// Opens and looks up pull requests on GitHub or Gitea, whose APIs agree on all that is used here.
 import * as z from "zod";
 import { refusal } from "../../proto/domain/problems/index.ts";
 import { messageOf, Refusal } from "../../proto/sys/errors.ts";
@@ -26,6 +26,22 @@ const PullRequest = z.object({
 });
 
 type PullRequest = z.infer<typeof PullRequest>;
+
+const MergeState = z.object({
+  merged: z.boolean(),
+  merge_commit_sha: z
+    .string()
+    .regex(/^[\da-f]*$/)
+    .nullish(),
+  head: z.object({ sha: z.string() }),
+});
+
+export interface MergedPullRequest {
+  /** The branch's tip as it was merged. */
+  head: string;
+  /** The commit with which the base branch got it. */
+  commit: string;
+}
 
 export interface WantedPullRequest {
   head: string;
@@ -78,6 +94,14 @@ export class PullRequests {
     const opened = await this.#call("POST /pulls", wanted, PullRequest);
     failpoint("at a delivery", "after the pull request");
     return opened.html_url;
+  }
+
+  /** Returns undefined unless the address is that of a merged pull request of this repository. */
+  async findMerged(address: string): Promise<MergedPullRequest | undefined> {
+    const [, path = "", number] = /\/([^/]+\/[^/]+)\/pulls?\/(\d+)$/.exec(address) ?? [];
+    if (path.toLowerCase() !== `${this.#forge.owner}/${this.#forge.repository}`.toLowerCase()) return undefined;
+    const { merged, merge_commit_sha: commit, head } = await this.#call(`GET /pulls/${number}`, {}, MergeState);
+    return merged && commit ? { head: head.sha, commit } : undefined;
   }
 
   async #findOpen(branch: string): Promise<PullRequest | undefined> {

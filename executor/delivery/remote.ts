@@ -40,6 +40,10 @@ export class Remote {
     this.#signal = signal;
   }
 
+  get name(): string {
+    return this.#address.name;
+  }
+
   /** It refuses if `branch` is the remote's default branch. */
   async listBranches(branch: string): Promise<RemoteBranches> {
     const printed = await this.#run(["ls-remote", "--symref"], ["HEAD", "refs/heads/*"], LISTING_TIMEOUT_MS);

@@ -60,6 +60,7 @@ export function gatherDeliveryFacts({ history, state, summary, log }: Session): 
     writable: [...new Set(withCommands.flatMap(({ writable }) => writable))],
     startedAtMs: first?.timeMs ?? 0,
     ownCommits: earlier.map(({ commit }) => commit),
+    lastPushed: earlier.findLast(({ pushedTo }) => pushedTo),
     baseBranch: earlier.findLast(({ baseBranch }) => baseBranch)?.baseBranch ?? "",
     prompts: listPrompts(history, history.segments),
     newPrompt: listPrompts(history, withChanges)[0] ?? listPrompts(history, uncommitted).at(-1) ?? summary.title,

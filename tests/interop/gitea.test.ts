@@ -79,6 +79,34 @@ withGitea("a push logs in by the user's credential helper or the remote's own ad
   expect(home.filesHolding(gitea.token)).toBe("");
 });
 
+for (const fate of ["kept", "deleted"]) {
+  withGitea(
+    `after a pull request was edited, squashed and its branch ${fate}, the next has only new work`,
+    async () => {
+      const gitea = await getGitea();
+      const workspace = home.workspace().commit();
+      await gitea.publish(workspace, fate);
+      const deliver = (turns, ...more: string[]) => {
+        const options = { env: { GITEA_TOKEN: gitea.token }, command: ["run", "add", ...more] };
+        return run(home, workspace, [turns, "Done."], ["--allow", "write", "--pr", "--branch", "fix"], options);
+      };
+      await deliver([write("wanted", "1"), write("unwanted", "1")]);
+      const maintainer = home.workspace();
+      const identity = ["-c", "user.name=m", "-c", "user.email=m@example.invalid"];
+      maintainer.git("clone", "-q", "--branch", "fix", ...identity, gitea.withLogin(fate), ".");
+      for (const command of ["rm unwanted", "commit -m less", "push -q"]) maintainer.git(...command.split(" "));
+      await until(async () => (await gitea.listPulls(fate))[0].head.sha === maintainer.git("rev-parse", "HEAD").trim());
+      await until(() => gitea.squash(fate, 1).catch(() => false));
+      if (fate === "deleted") maintainer.git("push", "-q", "origin", ":fix");
+
+      const { result } = await deliver([write("more", "1")], "--continue");
+      expect(result.delivery?.pullRequest, result.message).toMatch(/pulls\/2$/);
+      maintainer.git("fetch", "-q");
+      expect(maintainer.git("diff", "--name-status", "origin/main...origin/fix").trim()).toBe("A\tmore");
+    },
+  );
+}
+
 /** Kills the service that the test has named, once at each boundary. The executor then waits, so that the death falls there. */
 function killOnce(boundary: string, marks: string) {
   const fs = require("node:fs");

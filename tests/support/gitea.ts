@@ -70,13 +70,14 @@ export async function startGitea() {
       ...(body && { method: "POST", body: JSON.stringify(body) }),
     });
     if (!response.ok) throw new Error(`${path}: ${await response.text()}`);
-    return response.json();
+    return JSON.parse((await response.text()) || "{}");
   };
   const withLogin = (name: string) => `http://${USER}:${token}@127.0.0.1:${port}/${USER}/${name}.git`;
   return {
     url,
     token,
     withLogin,
+    squash: (name: string, number: number) => api(`/repos/${USER}/${name}/pulls/${number}/merge`, { Do: "squash" }),
     listPulls: (name: string) => api(`/repos/${USER}/${name}/pulls?state=all`),
     /** Makes a private repository with the workspace's commits, as its `origin`. */
     async publish(workspace: Workspace, name: string) {

@@ -33,6 +33,10 @@ export const DELIVERY_WORDS: Record<keyof typeof DELIVERY_PROBLEMS, ProblemWords
     en: "{message} Push them yourself, or name another branch with --branch.",
     zh: "分支 {branch} 上有不属于本会话的提交，推送会把它们公开。请自行推送，或用 --branch 另取一个分支。",
   },
+  branchWasDeleted: {
+    en: "{message} To deliver only the newer changes, type `git branch -D {branch}` and deliver again. To deliver all of the Session's work, name another branch with --branch.",
+    zh: "分支 {branch} 已从 {remote} 删除，而 Qi 在 {base} 中找不到它的提交。推送会把这些提交带回来。若只交付较新的改动，请输入 `git branch -D {branch}` 后再交付一次。若要交付本会话的全部工作，请用 --branch 另取一个分支。",
+  },
   noCommonHistory: {
     en: "{message} Push your own branch first. In a shallow clone: git fetch --unshallow",
     zh: "当前检出与远程分支没有共同的提交。请先推送你自己的分支。若是浅克隆：git fetch --unshallow",

@@ -9,6 +9,8 @@ export const DELIVERY_PROBLEMS = {
   branchHasMoved: "The branch {branch} moved while its commit was being made.",
   branchHasUnpushedCommits:
     "The branch {branch} has commits that are not the Session's, and that a push would publish.",
+  branchWasDeleted:
+    "The branch {branch} has been deleted from {remote}, and Qi cannot find its commits in {base}. A push would bring them back.",
   noCommonHistory: "The checkout has no commit in common with the remote's branches.",
   changeNotSeparable:
     "The change to {path} cannot be separated from other work on that file, which is not in the commit that it builds on.",

@@ -275,6 +275,21 @@ test.each([
   expect(remote.git("log", "--first-parent", "--format=%s", "main..fix").trim()).toBe("again\nmore");
 });
 
+test("a branch that was merged with edits and deleted is not pushed again", async () => {
+  const { workspace, remote } = makeClone(home, PROJECT);
+  const flags = [...PUSH, "--branch", "fix"];
+  const { session } = await run(home, workspace, [[FIX, write("unwanted", "1")], "Done."], flags);
+  pushAsColleague(home, remote, "main", { "sum.sh": workspace.read("sum.sh") });
+  remote.git("branch", "-D", "fix");
+  const command = ["run", "more", "--continue"];
+  const { result, stderr } = await run(home, workspace, [write("more", "1"), "Done."], flags, { command });
+  expect([result.reason, remote.git("branch", "--list", "fix")]).toEqual(["delivery", ""]);
+  expect(stderr).toContain("git branch -D fix");
+  workspace.git("branch", "-D", "fix");
+  expect((await home.qi(["deliver", session])).code).toBe(0);
+  expect(remote.git("diff", "--name-status", "main...fix").trim()).toBe("A\tmore");
+});
+
 test("a colleague's like edit in another place is not taken for a squash", async () => {
   const settings = (read: number, write: number) => `[read]\ntimeout = ${read}\n${LINES}[write]\ntimeout = ${write}\n`;
   const { workspace, remote } = makeClone(home, { ...PROJECT, settings: settings(5, 5) });

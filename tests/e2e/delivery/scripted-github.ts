@@ -29,6 +29,10 @@ export async function startGithub(home: Home, files = SUM) {
   const answer = (method: string, url: URL, body) => {
     const pull = pulls.find(({ number }) => url.pathname === `${PULLS}/${number}`);
     if (method === "PATCH" && pull) return [200, Object.assign(pull, body)];
+    if (method === "GET" && pull) {
+      const sha = remote.git("rev-parse", pull.head.ref).trim();
+      return [200, { merged: false, merge_commit_sha: null, ...pull, head: { ...pull.head, sha } }];
+    }
     if (url.pathname !== PULLS) return [404, { message: "Not Found" }];
     const open = pulls.filter(({ state }) => state === "open");
     if (method === "GET") return [200, open.filter(({ head }) => head.label === url.searchParams.get("head"))];
