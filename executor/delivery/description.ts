@@ -1,5 +1,6 @@
 // Writes a commit's message and a pull request's description. In the description, all that a model or a repository
 // could have written is formatted as Markdown code, so it can add no heading, link, mention or evidence of its own.
+import { listSome } from "../../proto/domain/list-some.ts";
 import type { CheckSummary, TestNames } from "../../proto/gen/qi/v1/checks.ts";
 import type { Delivery, DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
 
@@ -87,8 +88,7 @@ function describeCheck({ command, passed, tests, findings, failsWithoutChange }:
 }
 
 function listTests({ names, count }: TestNames): string {
-  const named = names.slice(0, MAX_NAMED_TESTS).map(toCode);
-  return count > named.length ? `${named.join(", ")} and ${count - named.length} more` : named.join(", ");
+  return listSome(names.map(toCode), MAX_NAMED_TESTS, count);
 }
 
 function toCode(text: string): string {

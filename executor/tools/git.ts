@@ -1,10 +1,13 @@
-import { resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import * as z from "zod";
+import { listSome } from "../../proto/domain/list-some.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
+import { isWithin } from "../../proto/sys/paths.ts";
 import { quote } from "../../proto/sys/shell.ts";
 import { DEFAULT_COMMAND_TIMEOUT_MS, MAX_SMALL_FILE_BYTES } from "../base/limits.ts";
 import { ToolFailure } from "../base/results.ts";
-import { rebasePath } from "../files/path-info.ts";
+import { listChangedSubmodules, NOT_INTO_SUBMODULES } from "../files/git/submodules.ts";
+import { listAncestors, rebasePath, tryLstat } from "../files/path-info.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
 import { fileResource, resolveTarget } from "../files/tool-paths.ts";
 import { runCommand } from "../process/command.ts";
@@ -28,8 +31,6 @@ case $entry in global*|system*) continue;; esac; key=\${entry#*\t}; value=
 command -v git-lfs >/dev/null && case $key in filter.lfs.clean) value='git-lfs clean -- %f';; filter.lfs.process) value='git-lfs filter-process';; esac
 export "GIT_CONFIG_KEY_$n=$key" "GIT_CONFIG_VALUE_$n=$value" GIT_CONFIG_COUNT=$((n+1)); n=$((n+1))
 done`;
-/** git looks at a submodule's files with that one's own config. */
-const NOT_INTO_SUBMODULES = "--ignore-submodules=dirty";
 const NO_EXTERNAL_PROGRAMS = ["--no-ext-diff", "--no-textconv", "--submodule=short", NOT_INTO_SUBMODULES];
 const NAMES_ONLY = ["--name-only", "--no-renames", "--no-relative", "-z", "--format="];
 /** The limit on the size of the list of file names, which is the same as for a package.json. */
@@ -46,6 +47,8 @@ const OPERATIONS = {
   show: ["log", "--no-walk", "--patch", "--cc", "--format=medium", "--no-show-signature", ...NO_EXTERNAL_PROGRAMS],
   blame: ["blame", "--no-textconv", "--date=short"],
 };
+
+const WORKING_TREE_OPERATIONS = ["status", "diff", "diff_staged"];
 
 export const git: Tool = defineTool({
   name: "git",
@@ -67,10 +70,13 @@ export const git: Tool = defineTool({
       sensitive: found.sensitive || (operation === "blame" && pathRulesOf(scope).sensitive(found.real)),
     };
     const revision = ref && operation !== "status" ? [ref] : [];
-    const pathspec = operation === "blame" ? target.shown : `:(literal)${target.shown}`;
+    const inner = findInnerRepository(scope.workspace, target.real);
+    const name = inner ? relative(join(scope.workspace, inner), target.real) || "." : target.shown;
+    const pathspec = operation === "blame" ? name : `:(literal)${name}`;
+    const enter = `cd ${quote(`./${inner}`)} || exit`;
     const commandLine = (flags: string[], morePathspecs: string[]): string => {
       const words = [...GIT, ...OPERATIONS[operation], ...flags, ...revision, "--", pathspec, ...morePathspecs];
-      return `(${WITHOUT_FILTERS}; ${words.map(quote).join(" ")})`;
+      return `(${enter}; ${WITHOUT_FILTERS}; ${words.map(quote).join(" ")})`;
     };
     return {
       resources: [fileResource(target)],
@@ -79,18 +85,47 @@ export const git: Tool = defineTool({
         const inspect = (line: string): Promise<Result> =>
           runCommand(line, DEFAULT_COMMAND_TIMEOUT_MS, "inspection", context);
         const printsPatch = OPERATIONS[operation].includes("--no-ext-diff");
-        const hidden = printsPatch ? await listHiddenFiles(commandLine(NAMES_ONLY, []), context) : [];
+        const hidden = printsPatch ? await listHiddenFiles(commandLine(NAMES_ONLY, []), inner, context) : [];
         // git could not list the files, so no patch is safe to show. The listing runs again, to show git's reason.
         if (!hidden) return inspect(commandLine(NAMES_ONLY, []));
         const exclusions = hidden.map((name) => `:(top,literal,exclude)${name}`);
         const result = await inspect(commandLine([], exclusions));
-        if (hidden.length === 0) return result;
-        const note = `[left out, as they may hold secrets: ${hidden.slice(0, MAX_NAMED_FILES).join(", ")}]`;
-        return { ...result, output: [result.output, note].filter(Boolean).join("\n") };
+        const notes = [
+          describeNames(
+            "left out, as they may hold secrets",
+            hidden.map((each) => join(inner, each)),
+          ),
+          WORKING_TREE_OPERATIONS.includes(operation) && (await describeSubmodules(target.real, context)),
+        ];
+        return { ...result, output: [result.output, ...notes].filter(Boolean).join("\n") };
       },
     };
   },
 });
+
+/** Returns the submodule, or other repository inside the workspace, that has the path. It is empty if there is none. */
+function findInnerRepository(workspace: string, path: string): string {
+  const inside = [path, ...listAncestors(path)].filter((each) => each !== workspace && isWithin(workspace, each));
+  const [innermost] = inside.filter((each) => tryLstat(join(each, ".git"))).sort((a, b) => b.length - a.length);
+  return innermost ? relative(workspace, innermost) : "";
+}
+
+/** Names the submodules below `directory` whose changes git has not shown. */
+async function describeSubmodules(directory: string, { home, scope }: ToolContext): Promise<string> {
+  const { origin, workspace } = scope;
+  const { withheld, unreadable } = pathRulesOf(scope);
+  const changed = (await listChangedSubmodules(home, scope)).map((top) => rebasePath(top, origin, workspace));
+  const unshown = changed.filter((top) => top !== directory && isWithin(directory, top));
+  const names = unshown.filter((top) => !withheld(top) && !unreadable(top)).map((top) => relative(workspace, top));
+  return describeNames(
+    "these submodules have changes of their own; give each as path, with HEAD or its own commit as ref",
+    names,
+  );
+}
+
+function describeNames(heading: string, names: readonly string[]): string {
+  return names.length > 0 ? `[${heading}: ${listSome(names, MAX_NAMED_FILES)}]` : "";
+}
 
 /**
  * Lists the files in a patch that are sensitive or denied by the policy. The sandbox hides those files but not their
@@ -98,12 +133,13 @@ export const git: Tool = defineTool({
  */
 async function listHiddenFiles(
   line: string,
+  inner: string,
   { scope, sandbox, sandboxes, signal }: ToolContext,
 ): Promise<string[] | undefined> {
   const chunks: Buffer[] = [];
   const onOutput = (chunk: Buffer): void => void chunks.push(chunk);
   // This prints the relative path to the repository's root, the file names and the sentinel, separated by NULs.
-  const listing = `git rev-parse --show-cdup 2>/dev/null && printf '\\0' && ( ${line} 2>/dev/null && printf ${SUCCESS_SENTINEL}) | head -c ${MAX_NAME_LIST_BYTES}`;
+  const listing = `git -C ${quote(`./${inner}`)} rev-parse --show-cdup 2>/dev/null && printf '\\0' && ( ${line} 2>/dev/null && printf ${SUCCESS_SENTINEL}) | head -c ${MAX_NAME_LIST_BYTES}`;
   const { how } = await sandboxes.run(scope, sandbox, "inspection", {
     line: listing,
     timeoutMs: DEFAULT_COMMAND_TIMEOUT_MS,
@@ -119,7 +155,7 @@ async function listHiddenFiles(
   if (names.pop()?.trim() !== SUCCESS_SENTINEL) return undefined;
   const { withheld, unreadable } = pathRulesOf(scope);
   return [...new Set(names.map((name) => name.replace(/^\n/, "")))].filter((name) => {
-    const path = rebasePath(resolve(scope.origin, pathToRoot.trim(), name), scope.origin, scope.workspace);
+    const path = rebasePath(resolve(scope.origin, inner, pathToRoot.trim(), name), scope.origin, scope.workspace);
     return name !== "" && (withheld(path) || unreadable(path));
   });
 }

@@ -1,7 +1,9 @@
 // git cannot change a file that the sandbox hides or protects, or that lies outside a subdirectory workspace. It does
 // not stop at such a file, but leaves a checkout, a merge or a stash half done. So if git came across one, its work
 // in that command is taken back. What other programs did stays.
+
 import { relative } from "node:path";
+import { listSome } from "../../proto/domain/list-some.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
@@ -27,7 +29,10 @@ export async function takeBackHalfDoneGit(result: Result, layout: Layout, contex
     return GIT_COULD_NOT_WRITE.test(result.output) ? addNote(result, MAY_BE_HALF_DONE) : result;
   }
 
-  const names = listSome(refused.map((path) => relative(scope.origin, path)));
+  const names = listSome(
+    refused.map((path) => relative(scope.origin, path)),
+    MAX_NAMED_PATHS,
+  );
   const advice = refused.every((path) => isWithin(scope.origin, path))
     ? "If only its times differ, run `git status` and try again. Else leave it out, as with `-- . ':!NAME'`, or ask to run git outside the sandbox"
     : "Keep git to the workspace, as with `git stash push -- .`, or ask the user to start Qi at the repository's top";
@@ -44,7 +49,8 @@ async function takeBack({ scope, changes, sandboxes }: ToolContext): Promise<str
     const inTheWay = await changes.takeBackGitChanges(scope);
     // A sensitive file that the Run made would otherwise look edited by the user, and be hidden.
     sandboxes.layoutBuilder(scope).masks.commandEnded(Date.now());
-    if (inTheWay.length > 0) return `Qi could not take that back, because of ${listSome(inTheWay)}. ${look}`;
+    if (inTheWay.length > 0)
+      return `Qi could not take that back, because of ${listSome(inTheWay, MAX_NAMED_PATHS)}. ${look}`;
     return "Qi has taken back git's work in this command, any commit included. What `git clean`, `git apply` and other programs did stays, and they may have run on half-changed files";
   } catch (error) {
     rethrowIfBug(error);
@@ -54,9 +60,4 @@ async function takeBack({ scope, changes, sandboxes }: ToolContext): Promise<str
 
 function addNote(result: Result, note: string): Result {
   return { ...result, output: [result.output, note].filter(Boolean).join("\n") };
-}
-
-function listSome(names: readonly string[]): string {
-  const rest = names.length - MAX_NAMED_PATHS;
-  return names.slice(0, MAX_NAMED_PATHS).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }

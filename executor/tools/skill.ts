@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { join, normalize, relative } from "node:path";
 import * as z from "zod";
+import { listSome } from "../../proto/domain/list-some.ts";
 import { Resource, type Result } from "../../proto/gen/qi/v1/types.ts";
 import { required } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
@@ -39,17 +40,20 @@ export const skill: Tool = defineTool({
         const mainFile = files.find((each) => MAIN_FILE.test(each)) ?? "SKILL.md";
         const file = resolveSkillFile(scope, directory, otherFile || mainFile);
         if (!file || !statSync(file).isFile()) {
-          throw new ToolFailure("NOT_FOUND", `The skill has no such file that can be read. It has: ${listSome(files)}`);
+          throw new ToolFailure(
+            "NOT_FOUND",
+            `The skill has no such file that can be read. It has: ${listSome(files, MAX_LISTED_FILES)}`,
+          );
         }
         const others = files.filter((each) => !MAIN_FILE.test(each));
         const lines = [readSkillText(file)];
         if (others.length > 0) {
           lines.push(`[Commands find its files in ${exposeToCommands(name, installedAt, files, context)}]`);
-          if (!otherFile) lines.push(`[Load one with path: ${listSome(others)}]`);
+          if (!otherFile) lines.push(`[Load one with path: ${listSome(others, MAX_LISTED_FILES)}]`);
         }
         if (leftOut.length > 0 && !otherFile) {
           const causes = "may hold secrets, are links to a folder or out of the skill, or lie too deep";
-          lines.push(`[Left out, since they ${causes}: ${listSome(leftOut)}]`);
+          lines.push(`[Left out, since they ${causes}: ${listSome(leftOut, MAX_LISTED_FILES)}]`);
         }
         // A pinned result stays in the model's context when other results are pruned.
         const pinnedAs = `the skill ${name} ${otherFile}`.trim();
@@ -83,11 +87,6 @@ export const draftSkill: Tool = defineTool({
     return write.declare({ path: `.agents/skills/${name}/SKILL.md`, content }, scope, known);
   },
 });
-
-function listSome(names: readonly string[]): string {
-  const more = names.length > MAX_LISTED_FILES ? `, and ${names.length - MAX_LISTED_FILES} more` : "";
-  return names.slice(0, MAX_LISTED_FILES).join(", ") + more;
-}
 
 function readSkillText(file: string): string {
   if (statSync(file).size > MAX_SKILL_TEXT_BYTES) {

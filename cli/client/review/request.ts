@@ -44,7 +44,7 @@ export function buildReviewRequest({ base, commit, focus }: ReviewSubject): RunT
   const subject = base === undefined ? "the uncommitted changes" : `this branch against ${base}`;
   const heading = [`Review ${subject}`, focus.replace(/\s+/g, " ").trim()].filter(Boolean).join(": ");
   const diff = commit ? `diff with the ref ${commit} shows the changes to tracked files, ` : "";
-  const where = `With the git tool, ${diff}diff_staged shows what is staged, and status lists the untracked files, which are new and are part of the review.`;
+  const where = `With the git tool, ${diff}diff_staged shows what is staged, and status lists the untracked files, which are new and are part of the review. So are changes in a submodule, which its path shows.`;
   return { prompt: `${heading}\n\n${where}\n${STANDARD}`, outputSchema: FINDINGS_SCHEMA };
 }
 

@@ -4,9 +4,7 @@ import type { ReviewTarget, ReviewTargetRequest } from "../../../proto/gen/qi/v1
 import { required } from "../../../proto/sys/errors.ts";
 import { GitReader } from "./reader.ts";
 import { findProjectRepository, locateRepository, makeSourceLocator } from "./repository.ts";
-
-/** Looking into a submodule's files would load that one's configuration. */
-const NOT_INTO_SUBMODULES = "--ignore-submodules=dirty";
+import { listChangedSubmodules, NOT_INTO_SUBMODULES } from "./submodules.ts";
 
 export async function findReviewTarget(home: string, request: ReviewTargetRequest): Promise<ReviewTarget> {
   const scope = required(request.scope, "scope");
@@ -27,5 +25,6 @@ export async function findReviewTarget(home: string, request: ReviewTargetReques
   const uncommitted = await ask("--no-optional-locks", "status", "--porcelain", NOT_INTO_SUBMODULES, ...here);
   const committed = commit === head ? "" : await ask("diff-tree", "-r", "--name-only", commit, head, ...here);
   // If git has failed, the model's own tool will say why.
-  return { kind: uncommitted === "" && committed === "" ? "nothing" : "changes", commit };
+  const isClean = uncommitted === "" && committed === "" && (await listChangedSubmodules(home, scope)).length === 0;
+  return { kind: isClean ? "nothing" : "changes", commit };
 }

@@ -1,4 +1,5 @@
 import type { GitReader } from "./reader.ts";
+import { NOT_INTO_SUBMODULES } from "./submodules.ts";
 
 /**
  * Lists the files that differ from the commit, or that git neither tracks nor ignores, by their encoded paths from the
@@ -9,8 +10,7 @@ export async function listUncommitted(
   commit: string,
   pathspecs: readonly string[],
 ): Promise<string[] | undefined> {
-  // To look inside a submodule, git would run with that repository's own configuration, which a command may have written.
-  const diff = ["diff", "--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty", "-z", commit];
+  const diff = ["diff", "--name-only", "--no-renames", "--no-ext-diff", NOT_INTO_SUBMODULES, "-z", commit];
   const changed = await git.run([...diff, "--", ...pathspecs]);
   const added = await git.run(["ls-files", "--others", "--exclude-standard", "-z", "--", ...pathspecs]);
   return changed && added && [...new Set(Buffer.concat([changed, added]).toString("latin1").split("\0").slice(0, -1))];

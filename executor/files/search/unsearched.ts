@@ -1,6 +1,8 @@
 // Tells the model where a search that found nothing did not look, and how to look there. No note depends on whether a
 // file's content would have matched.
+
 import { join, resolve } from "node:path";
+import { listSome } from "../../../proto/domain/list-some.ts";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { isWithin } from "../../../proto/sys/paths.ts";
@@ -76,8 +78,7 @@ function listFirstNames(names: readonly string[]): string {
   const sorted = names.toSorted(
     (a, b) => Number(b.endsWith("/")) - Number(a.endsWith("/")) || depthOf(a) - depthOf(b) || a.localeCompare(b, "en"),
   );
-  const more = names.length > MAX_NAMES ? `, and ${names.length - MAX_NAMES} more` : "";
-  return sorted.slice(0, MAX_NAMES).join(", ") + more;
+  return listSome(sorted, MAX_NAMES);
 }
 
 /** ripgrep does not log links to directories. This finds those at the top of the search and on its glob's way. */

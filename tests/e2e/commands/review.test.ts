@@ -130,3 +130,36 @@ test("no program that the repository's configuration names runs, even with no sa
   expect(settled[1].output).toContain("+two");
   expect(existsSync(mark)).toBe(false);
 });
+
+for (const flags of [[], ["--sandbox", "host"]]) {
+  sandboxed(
+    `a review sees changes in nested submodules, and neither their secrets nor their programs ${flags}`,
+    async () => {
+      const addSubmodule = (outer, inner, path: string) => {
+        outer.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", inner.path, path);
+        outer.git("commit", "-qm", "Add a submodule.");
+        return outer;
+      };
+      const innermost = home.workspace({ "b.js": "one\n", ".env": "KEY=old\n", ".gitattributes": "*.js filter=x\n" });
+      const inner = addSubmodule(home.workspace().commit(), innermost.commit(), "deep");
+      const workspace = addSubmodule(home.workspace().commit(), inner, "the lib");
+      workspace.git("-c", "protocol.file.allow=always", "submodule", "update", "-q", "--init", "--recursive");
+      const review = (turns) => run(home, workspace, turns, flags, { command: ["review"] });
+      expect((await review([])).model.requests).toEqual([]);
+
+      const marker = home.workspace().at("ran");
+      for (const setting of ["core.fsmonitor", "filter.x.clean", "diff.external"])
+        workspace.git("-C", "the lib/deep", "config", setting, `touch ${marker}`);
+      workspace.write("the lib/deep/b.js", "two\n");
+      workspace.write("the lib/deep/.env", "KEY=plain\n");
+      const calls = [git("status"), git("diff", { ref: "HEAD", path: "the lib/deep" })];
+      const { model, result } = await review([calls, answer(finding("the lib/deep/b.js", 1, "high", "Wrong"))]);
+      const [status, diff] = model.results();
+      expect(status).toMatch(/submodules have changes.*: the lib\/deep\]/);
+      expect(diff).toContain("-one\n+two");
+      // In a sandbox, git does not see that a hidden file has changed.
+      if (flags.length > 0) expect(diff).toContain("may hold secrets: the lib/deep/.env");
+      expect([diff.includes("KEY="), existsSync(marker), result.findings[0].line]).toEqual([false, false, 1]);
+    },
+  );
+}
