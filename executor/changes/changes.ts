@@ -44,6 +44,8 @@ interface SessionThread {
   sandboxes: Set<{ purpose: SandboxPurpose; isScanned: boolean }>;
   /** The number of effects in progress. */
   effects: number;
+  /** The latest effect runs without the write barrier. */
+  isEffectScanned?: boolean;
   /** The Run segment that is being recorded. */
   current?: Scope;
   /** The last segment that belonged to the model, as opposed to a user operation such as a shell command or an undo. */
@@ -90,9 +92,21 @@ export class Changes implements ChangeRecorder {
     if (inside.length > 0) await this.#sessions.get(keyOf(scope))?.thread.call("noteEdits", [inside]);
   }
 
+  /** Whether the effect under way has no write barrier, so that a scan finds its changes. */
+  isEffectScanned(scope: Scope): boolean {
+    return this.#sessions.get(keyOf(scope))?.isEffectScanned ?? false;
+  }
+
+  /** Lists the files that git has tried to change during the effect under way, whose command has ended. */
+  listGitAttempts(scope: Scope): Promise<string[]> {
+    const background = backgroundWritersOf(this.#sessions.get(keyOf(scope)));
+    return this.call(scope, "listGitAttempts", [background, this.isEffectScanned(scope)]);
+  }
+
   /** Takes back what git has changed during the effect under way. Returns the names of whatever stood in the way. */
   takeBackGitChanges(scope: Scope): Promise<string[]> {
-    return this.call(scope, "takeBackGitChanges", [backgroundWritersOf(this.#sessions.get(keyOf(scope)))]);
+    const background = backgroundWritersOf(this.#sessions.get(keyOf(scope)));
+    return this.call(scope, "takeBackGitChanges", [background, this.isEffectScanned(scope)]);
   }
 
   /** Whether a background task or an MCP server of the Session's may be changing its files. */
@@ -116,6 +130,7 @@ export class Changes implements ChangeRecorder {
     try {
       const scans =
         programSandbox !== undefined && isScanned(programSandbox, await this.#spawnerFor(state, scope, programSandbox));
+      state.isEffectScanned = scans;
       // A scan cannot see into an overlay, and Landlock has none, so shared dependencies are copied into the worktree
       // first. Copying them later would count as the command's change.
       if (scans || programSandbox === "landlock") await this.copyInShared(scope, listSharedIn(scope));

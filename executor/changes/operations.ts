@@ -49,6 +49,7 @@ import { Store } from "./store/store.ts";
 import { applySteps } from "./undo/apply.ts";
 import { describeChanges, describePlan } from "./undo/describe.ts";
 import { planUndo } from "./undo/plan.ts";
+import { ScannedGit } from "./undo/scanned-git.ts";
 import { takeBackGitChanges } from "./undo/take-back.ts";
 import { Workspace } from "./workspace.ts";
 import { changesToApply } from "./worktree/apply.ts";
@@ -159,12 +160,13 @@ export class Operations {
   }
 
   /** Lists the files of the working tree that git has tried to change during the effect under way. */
-  listGitAttempts(): string[] {
-    return this.#barrier?.gitAttempts.list() ?? [];
+  async listGitAttempts(background: BackgroundWriters, isScanned: boolean): Promise<string[]> {
+    if (!isScanned || !this.#live) return this.#barrier?.gitAttempts.list() ?? [];
+    return new ScannedGit(this.#live.workspace, this.#live.readEffect(background).ended).listAttempts();
   }
 
-  takeBackGitChanges(background: BackgroundWriters): Promise<string[]> {
-    return takeBackGitChanges(required(this.#live, "the recording"), background);
+  takeBackGitChanges(background: BackgroundWriters, isScanned: boolean): Promise<string[]> {
+    return takeBackGitChanges(required(this.#live, "the recording"), background, isScanned);
   }
 
   /** Makes the recorder read each shared dependency directory from the place where its overlay is mounted. */

@@ -24,7 +24,7 @@ interface CommandRunContext extends CommandContext {
   tasks: { listWritersOf(workspace: string): string[] };
 }
 
-interface CommandOptions {
+export interface CommandOptions {
   variables?: Record<string, string>;
   /** The command is the model's own, so its result may say how to send it differently. */
   advises?: boolean;

@@ -7,6 +7,8 @@ import { listSome } from "../../proto/domain/list-some.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
+import type { CommandOptions } from "../process/command.ts";
+import { GitTrace } from "../process/git-trace.ts";
 import { isWritableIn, type Layout } from "../sandbox/layout.ts";
 import type { ToolContext } from "./tool.ts";
 
@@ -18,17 +20,24 @@ const GIT_COULD_NOT_WRITE =
 const MAY_BE_HALF_DONE =
   "[sandbox: git could not change some files, so its work may be half done. Look at `git status` and `git stash list`]";
 
-export async function takeBackHalfDoneGit(result: Result, layout: Layout, context: ToolContext): Promise<Result> {
+/** Returns the options for `runCommand` with which a shell command's half-done git work is taken back. */
+export function guardAgainstHalfDoneGit(context: ToolContext): Pick<CommandOptions, "variables" | "amendResult"> {
   const { scope, sandbox, changes } = context;
-  if (!sandbox.writable || sandbox.kind === "host" || scope.unrecorded) return result;
-  const attempts = await changes.call(scope, "listGitAttempts", []);
-  const refused = attempts.filter((path) => !isWritableIn(layout, path));
-  // Without the write barrier no attempt is seen, and git's changes cannot be told from others. A command
-  // whose outcome is unknown may still be running. In both cases the model only gets a warning.
-  if (refused.length === 0 || result.outcome === "indeterminate") {
+  if (!sandbox.writable || sandbox.kind === "host" || scope.unrecorded) return {};
+  const trace = changes.isEffectScanned(scope) ? new GitTrace(context) : undefined;
+  const amendResult = async (result: Result, layout: Layout): Promise<Result> => {
+    const traced = trace?.takeFailedWrites() ?? [];
+    // A command whose outcome is unknown may still be running, so the model only gets a warning.
+    const attempts = result.outcome === "indeterminate" ? [] : [...traced, ...(await changes.listGitAttempts(scope))];
+    const refused = [...new Set(attempts)].filter((path) => !isWritableIn(layout, path));
+    if (refused.length > 0) return failAsHalfDone(result, refused, context);
     return GIT_COULD_NOT_WRITE.test(result.output) ? addNote(result, MAY_BE_HALF_DONE) : result;
-  }
+  };
+  return { variables: trace?.variables, amendResult };
+}
 
+async function failAsHalfDone(result: Result, refused: readonly string[], context: ToolContext): Promise<Result> {
+  const { scope } = context;
   const names = listSome(
     refused.map((path) => relative(scope.origin, path)),
     MAX_NAMED_PATHS,

@@ -7,10 +7,9 @@ import { ShellTestReader } from "../checks/shell-tests.ts";
 import { resolveTarget } from "../files/tool-paths.ts";
 import { runCommand } from "../process/command.ts";
 import { startTask } from "../process/tasks/calls.ts";
-import type { Layout } from "../sandbox/layout.ts";
 import type { CheckPlacement } from "../sandbox/sandboxes.ts";
 import { listEditedPaths } from "../syntax/edited-paths.ts";
-import { HALF_DONE_CODE, takeBackHalfDoneGit } from "./half-done-git.ts";
+import { guardAgainstHalfDoneGit, HALF_DONE_CODE } from "./half-done-git.ts";
 import { startInDirectory } from "./shell-directory.ts";
 import { inferNeeds, Needs, resourcesFor } from "./shell-needs.ts";
 import { PROFILES, toCommandLine } from "./shell-profiles.ts";
@@ -80,8 +79,7 @@ async function runInForeground(line: string, timeoutMs: number, context: ToolCon
     testReader.addOutput(chunk);
     context.onOutput(chunk);
   };
-  const amendResult = (result: Result, layout: Layout): Promise<Result> => takeBackHalfDoneGit(result, layout, context);
-  const options = { advises: !context.scope.byUser, amendResult };
+  const options = { advises: !context.scope.byUser, ...guardAgainstHalfDoneGit(context) };
   // A watcher's condition is often a test run, which fails if it cannot write its caches.
   const where = context.scope.unrecorded && !context.sandbox.writable ? THROWAWAY_VIEW : "session";
   const result = await runCommand(line, timeoutMs, where, { ...context, onOutput }, options);

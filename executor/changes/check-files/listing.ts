@@ -1,9 +1,9 @@
 // Lists a workspace's source files with a digest of each, from which a snapshot follows. The digests are git's own, so
 // the index supplies those of unchanged files, and equal content gives an equal snapshot in any Session or worktree.
-import { createHash } from "node:crypto";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { MAX_DIGESTED_BYTES } from "../../base/limits.ts";
 import { dependencyDirectoryOf, isGenerated } from "../../files/generated-directories.ts";
+import { blobIdOf } from "../../files/git/blob-id.ts";
 import { type Entry, gitModeOf, kindOf } from "../../files/tree/entry.ts";
 import { changeTokenOf } from "../../files/tree/file-tree.ts";
 import { gitFileOf } from "../git-files.ts";
@@ -33,7 +33,8 @@ export class Listing {
   /** The mode and the digest of each file, by its encoded path. */
   readonly files: Map<string, string> = new Map();
   readonly #workspace: Workspace;
-  #algorithm = "sha1";
+  /** Any of git's ids, which shows the hash that the repository uses. */
+  #sampleId = "";
   readonly #snapshots = new Map<string, string>();
 
   /** The `suspect` files are read whatever git says of them, since a command can make git overlook a change. */
@@ -46,7 +47,7 @@ export class Listing {
     if (!printed) listing.#addDirectory(".");
     for (const line of printed?.toString("latin1").split("\0") ?? []) {
       const [, tag = "?", mode = "", digest = "", name = line.slice("? ".length)] = INDEX_LINE.exec(line) ?? [];
-      if (digest.length > 40) listing.#algorithm = "sha256";
+      listing.#sampleId ||= digest;
       if (name !== "" && name.startsWith(prefix)) listing.#addListed(name.slice(prefix.length), tag, mode, digest);
     }
     for (const path of suspect) listing.#addFile(path);
@@ -98,7 +99,7 @@ export class Listing {
       this.files.delete(path);
       return;
     }
-    const token = `${this.#algorithm} ${scope.workspace}/${path} ${changeTokenOf(stats)}`;
+    const token = `${this.#sampleId.length} ${scope.workspace}/${path} ${changeTokenOf(stats)}`;
     const digest = digestsByToken.get(token) ?? this.#digest(entry, () => this.#readFile(path, entry));
     if (digestsByToken.size >= MAX_REMEMBERED_DIGESTS) digestsByToken.clear();
     if (!changedWithinClockTick(stats)) digestsByToken.set(token, digest);
@@ -125,7 +126,6 @@ export class Listing {
   #digest(entry: Entry, read: () => Buffer | undefined): string {
     const bytes = entry.size > MAX_DIGESTED_BYTES ? undefined : read();
     if (!bytes) return `${gitModeOf(entry)} ${entry.size} ${entry.mtime}`;
-    const hash = createHash(this.#algorithm).update(`blob ${bytes.length}\0`).update(bytes);
-    return `${gitModeOf(entry)} ${hash.digest("hex")}`;
+    return `${gitModeOf(entry)} ${blobIdOf(bytes, this.#sampleId)}`;
   }
 }

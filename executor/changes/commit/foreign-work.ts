@@ -2,21 +2,11 @@
 // commit of those changes would publish that work as the Session's. git's reflogs say what happened.
 import { refusal } from "../../../proto/domain/problems/index.ts";
 import type { GitWriter } from "../../files/git/writer.ts";
-import { decodePath } from "../../files/tree/encoded-paths.ts";
-import type { Entry } from "../../files/tree/entry.ts";
 import type { ChangeSet } from "../change-set.ts";
-import { readContent } from "../store/contents.ts";
+import { compareReflog, type Move } from "../reflog.ts";
 
-const REFLOG_LINE = /^(\w+) (\w+) [^\t]*\t?(.*)$/;
 /** Matches the reflog's message for a commit that adds one change to HEAD. */
 const ADDS_ONE_CHANGE = /^(commit( \((amend|initial|cherry-pick)\))?|revert|cherry-pick|am):/;
-
-/** One line of a reflog. */
-interface Move {
-  from: string;
-  to: string;
-  message: string;
-}
 
 /** Throws unless `parent` already has every commit that the changes have brought into the files. */
 export async function refuseForeignWork(set: ChangeSet, git: GitWriter, parent: string): Promise<void> {
@@ -46,28 +36,4 @@ function findJump(moves: readonly Move[]): Move | undefined {
     if (!jumps.has(to)) jumps.set(to, ADDS_ONE_CHANGE.test(message) ? jumps.get(from) : { ...first, to, message });
   }
   return jumps.get(moves.at(-1)?.to ?? "");
-}
-
-/** Returns the lines that each span of changes added to a reflog, and those that it removed. */
-function compareReflog(set: ChangeSet, path: string): { added: Move[]; removed: Move[] }[] {
-  const readLines = (entry: Entry | undefined): string[] => {
-    const content = entry ? readContent(set.workspace.store, entry) : "";
-    if (content === undefined) throw refusal("versionNotKept", { path: decodePath(path) });
-    return content.toString().split("\n");
-  };
-  const spans = set.spansOf(path).filter(({ metadata }) => !metadata);
-  return spans.map((span) => {
-    const before = readLines(span.before);
-    const after = readLines(span.after);
-    return { added: parseMissing(after, before), removed: parseMissing(before, after) };
-  });
-}
-
-/** Parses those of the `lines` that `others` lacks. */
-function parseMissing(lines: readonly string[], others: readonly string[]): Move[] {
-  const known = new Set(others);
-  return lines.flatMap((line) => {
-    const [, from, to, message = ""] = REFLOG_LINE.exec(line) ?? [];
-    return from && to && !known.has(line) ? { from, to, message } : [];
-  });
 }

@@ -1,12 +1,12 @@
 // A worktree made by Qi 0.1.0 has no base listing (see base-listing.ts). Instead it has a private git repository with a
 // snapshot of its initial files, and a `Mark` file that names the snapshot.
 
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Mark } from "../../../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
+import { blobIdOf } from "../../files/git/blob-id.ts";
 import { GitReader } from "../../files/git/reader.ts";
 import { ancestorsOf, encodePath } from "../../files/tree/encoded-paths.ts";
 import { type Entry, gitModeOf } from "../../files/tree/entry.ts";
@@ -34,7 +34,7 @@ export async function compareWithSnapshot(worktree: Workspace): Promise<Change[]
   for (const [, mode = "", id = "", path = ""] of listing.matchAll(/(\d+) blob (\w+)\t([^\0]+)\0/g)) {
     stored.add(path);
     const after = tree.entryAt(path);
-    if (after && gitModeOf(after) === mode && blobIdOf(worktree, path, after) === id) continue;
+    if (after && gitModeOf(after) === mode && readBlobId(worktree, path, after) === id) continue;
     changes.push({ path, before: importEntry(worktree, path, mode, await read("cat-file", "blob", id)), after });
   }
   const omitted = new Set(mark.omissions.map(({ path }) => encodePath(path).replace(/\/$/, "")));
@@ -47,7 +47,7 @@ export async function compareWithSnapshot(worktree: Workspace): Promise<Change[]
   return changes;
 }
 
-function blobIdOf({ tree }: Workspace, path: string, { target }: Entry): string {
+function readBlobId({ tree }: Workspace, path: string, { target }: Entry): string {
   const bytes = target === undefined ? readAll(tree.open(path)) : Buffer.from(target, "latin1");
-  return createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
+  return blobIdOf(bytes);
 }

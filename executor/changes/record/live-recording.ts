@@ -28,6 +28,7 @@ export class LiveRecording {
   /** True while a command is running without the write barrier, so that only a scan finds its changes. */
   #isScanning = false;
   #hasEdits = false;
+  /** The offset in the recording's log at which the changes of the effect under way begin. */
   #effectStart = 0;
   readonly #progress: (text?: string) => void;
 
@@ -60,11 +61,6 @@ export class LiveRecording {
     return this.workspace.scope;
   }
 
-  /** The offset in the recording's log at which the changes of the effect under way begin. */
-  get effectStart(): number {
-    return this.#effectStart;
-  }
-
   /** Closes the current recording, and continues in that of another segment. */
   switchTo(workspace: Workspace): void {
     const earlier = this.#recording;
@@ -95,19 +91,16 @@ export class LiveRecording {
     this.#hasEdits = true;
   }
 
-  /**
-   * Flushes all changes so far. `background` says whether a task or a server may still be writing, for each recorder.
-   */
+  /** Flushes all changes so far, and ends the effect under way. */
   settle(background: BackgroundWriters): void {
-    this.recorder.settle(background.barrier);
-    if (this.#isScanning) {
-      this.#scan?.settle(background.scan);
-      this.#isScanning = background.scan;
-      this.#noteScanning();
-    }
-    if (this.#hasEdits) this.#recording.append([{ edits: [] }]);
-    this.#hasEdits = false;
+    this.#flush(background);
     this.#effectStart = this.#recording.logLength;
+  }
+
+  /** Flushes and returns the changes of the effect under way, whose command has ended. */
+  readEffect(background: BackgroundWriters): ReturnType<typeof readRecording> {
+    this.#flush(background);
+    return readRecording(this.workspace, this.#recording.id, this.#effectStart);
   }
 
   close(): void {
@@ -117,6 +110,18 @@ export class LiveRecording {
     new Standings(this.workspace.store).setHead(this.scope.workspace, headCommitOf(this.workspace));
     this.#closeRecording(this.#recording);
     this.#scan?.close();
+  }
+
+  /** `background` says whether a task or a server may still be writing, for each recorder. */
+  #flush(background: BackgroundWriters): void {
+    this.recorder.settle(background.barrier);
+    if (this.#isScanning) {
+      this.#scan?.settle(background.scan);
+      this.#isScanning = background.scan;
+      this.#noteScanning();
+    }
+    if (this.#hasEdits) this.#recording.append([{ edits: [] }]);
+    this.#hasEdits = false;
   }
 
   #startScanning(length?: number): void {

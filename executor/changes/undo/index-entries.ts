@@ -18,9 +18,14 @@ const SUBMODULE_MODE = "160000";
 
 /** Whether a change to the index file changed any of its entries. */
 export async function changesIndexEntries(workspace: Workspace, change: Change): Promise<boolean> {
+  return (await listChangedEntries(workspace, change))?.length !== 0;
+}
+
+/** Lists the entries that a change to the index file changed. Returns undefined if git cannot read the index. */
+export async function listChangedEntries(workspace: Workspace, change: Change): Promise<string[] | undefined> {
   const before = await listEntries(workspace, change.path, bytesOf(workspace, change.before));
   const after = await listEntries(workspace, change.path, bytesOf(workspace, change.after));
-  return !before || !after || differingPaths(before, after).length > 0;
+  return before && after && differingPaths(before, after);
 }
 
 /**

@@ -3,24 +3,28 @@
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { kindOf } from "../../files/tree/entry.ts";
 import type { Change } from "../change.ts";
-import { ChangeSet, readRecording } from "../change-set.ts";
+import { ChangeSet } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
 import type { BackgroundWriters, LiveRecording } from "../record/live-recording.ts";
-import { recordingIdentityOf } from "../recording-identity.ts";
 import { classifyPaths } from "../report/classify.ts";
 import type { Workspace } from "../workspace.ts";
 import { applySteps } from "./apply.ts";
 import { planUndo } from "./plan.ts";
+import { ScannedGit } from "./scanned-git.ts";
 
 /**
  * Returns the names of the files and refs that stand in the way, such as a file that was edited after git wrote it.
  * Nothing is then changed, since taking back a stash or a commit could remove the only other copy of that file.
  */
-export async function takeBackGitChanges(live: LiveRecording, background: BackgroundWriters): Promise<string[]> {
-  const { workspace, recorder, effectStart } = live;
-  live.settle(background);
-  const { ended, unfinished, lines } = readRecording(workspace, recordingIdentityOf(live.scope).id, effectStart);
-  const gitChanges = ended.filter(({ byGit }) => byGit);
+export async function takeBackGitChanges(
+  live: LiveRecording,
+  background: BackgroundWriters,
+  isScanned: boolean,
+): Promise<string[]> {
+  const { workspace, recorder } = live;
+  const { ended, unfinished, lines } = live.readEffect(background);
+  const scanned = isScanned ? new ScannedGit(workspace, ended) : undefined;
+  const gitChanges = (await scanned?.listGitChanges()) ?? ended.filter(({ byGit }) => byGit);
   const set = new ChangeSet(workspace, gitChanges);
   await classifyPaths(set);
   const plan = await planUndo(set, false);
@@ -29,8 +33,8 @@ export async function takeBackGitChanges(live: LiveRecording, background: Backgr
   // A change is unfinished only if a background task still has the file open, such as a server's log.
   const tasksFiles = new Set(unfinished.map(({ path }) => path));
   const begun = lines.flatMap(({ began }) => (began && !tasksFiles.has(began.path) ? began : []));
-  const overwritten = await listOverwrittenSources(workspace, begun);
-  if (overwritten.length > 0) return overwritten;
+  const endangered = await (scanned?.listInTheWay(gitChanges) ?? listOverwrittenSources(workspace, begun));
+  if (endangered.length > 0) return endangered;
   recorder.expectOwnWrites();
   const applied = applySteps({ tree: workspace.tree, store: workspace.store, recorder }, plan.steps);
   return [...applied.changedMeanwhile.map(decodePath), ...applied.failures];

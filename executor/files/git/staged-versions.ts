@@ -1,10 +1,10 @@
 // Reads the staged versions of files from git's index.
 
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { rethrowIfBug } from "../../../proto/sys/errors.ts";
 import { tryLstat } from "../path-info.ts";
+import { blobIdOf } from "./blob-id.ts";
 import type { GitReader } from "./reader.ts";
 
 /**
@@ -12,8 +12,6 @@ import type { GitReader } from "./reader.ts";
  * git would check it out.
  */
 export type StagedVersion = "same" | "unknown" | Buffer;
-
-const SHA1_CHARS = 40;
 
 /** Returns the versions by name, without the files that git does not track. The names are relative to `top`. */
 export async function readStagedVersions(
@@ -61,6 +59,5 @@ function withUnixLineEndings(bytes: Buffer): Buffer {
 }
 
 function hasBlobId(bytes: Buffer, id: string): boolean {
-  const hash = createHash(id.length === SHA1_CHARS ? "sha1" : "sha256");
-  return hash.update(`blob ${bytes.length}\0`).update(bytes).digest("hex") === id;
+  return blobIdOf(bytes, id) === id;
 }

@@ -4,6 +4,7 @@ import { Workspace } from "../../support/home.ts";
 import { call, edit, read, sh } from "../../support/model.ts";
 import { canSandbox, hasLandlock, needing, run, sandboxed, sharedHome, startRun } from "../../support/qi.ts";
 import { IDENTITY } from "./git-cases.ts";
+import { scanned, scanningHome } from "./scanning.ts";
 import { asUser, COMMANDS, expectRoundTrip, meanwhile, pause, stateOf } from "./support.ts";
 
 const home = sharedHome();
@@ -264,4 +265,78 @@ sandboxed("a task's open log does not keep a stash from being taken back", async
   ];
   await run(home, workspace, turns, WITH_TASKS);
   expect([workspace.read("f"), top.git("stash", "list")]).toEqual(["unsaved\n", ""]);
+});
+
+describe("under the scan", () => {
+  /** Returns the Run, and the repository's state before each command and at the end. */
+  async function runEach(top: Workspace, workspace: Workspace, commands: string[]) {
+    const states: object[] = [];
+    const noteState = () => states.push(stateOf(top));
+    const turns = [...commands.map((command) => sh(command)), "done"].map((answer) => meanwhile(noteState, answer));
+    const own = scanningHome();
+    return { ...(await run(own, workspace, turns, COMMANDS)), states, own };
+  }
+
+  scanned("git has no effect in a command in which it could not change the rest of the repository", async () => {
+    const { top, workspace } = makeMonorepo("echo unsaved > pkg/g; echo mine > pkg/u; echo mine > pkg/user.log");
+    const commands = [
+      "git checkout edits",
+      "git switch -q deletes 2>/dev/null",
+      "git checkout -qb new adds 2>&1 | true",
+      "git merge deletes >/dev/null 2>&1",
+      "git reset -q --hard edits 2>/dev/null",
+      "git reset -q --hard deletes 2>/dev/null",
+      "git commit -qam mine && git rebase edits",
+      "git checkout edits -- ../a f",
+    ];
+    const { outcomes, model, states, own, session } = await runEach(top, workspace, commands);
+    expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
+    expect(model.results()[1]).toMatch(/may not change ..\/lib\/k here.*Qi has taken back/);
+    expect(states).toEqual(states.map(() => states[0]));
+    expect((await own.qi(["diff", session])).stdout).not.toContain("+++");
+  });
+
+  scanned("a stash beside the user's work elsewhere strands nothing, and what other programs wrote stays", async () => {
+    const { top, workspace } = makeMonorepo("echo theirs > a; for f in f u user.log; do echo mine $f > pkg/$f; done");
+    const commands = [
+      "git stash -q 2>/dev/null; cat f; git stash pop -q 2>/dev/null",
+      "git stash -q --all",
+      "git stash -q; echo later > later",
+    ];
+    const { outcomes, model, states, own, session } = await runEach(top, workspace, commands);
+    expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
+    expect(states.slice(1, 3)).toEqual([states[0], states[0]]);
+    expect([workspace.read("f"), workspace.read("later"), top.git("stash", "list")]).toEqual([
+      "mine f\n",
+      "later\n",
+      "",
+    ]);
+    await expectRoundTrip(own, session, states[0], () => stateOf(top));
+  });
+
+  for (const [command, name] of [
+    ["git stash -q; echo later > f", "f"],
+    ["echo saved > g; git stash -q", "g"],
+    ["echo saved > new; git stash -qu", "new"],
+    ["git checkout -q f; git checkout -q deletes; echo later >> f", "f"],
+  ])
+    scanned(`nothing is taken back if that could lose an edit: ${command}`, async () => {
+      const { top, workspace } = makeMonorepo("echo theirs > a; echo unsaved > pkg/f");
+      const { model } = await runEach(top, workspace, [command]);
+      expect(model.results()[0]).toContain(`Qi could not take that back, because of ${name}.`);
+    });
+
+  scanned("git's everyday work goes on", async () => {
+    const { top, workspace } = makeMonorepo("echo theirs > a; echo KEY=mine > pkg/.env");
+    const commands = [
+      "echo 2 > g; git stash push -qu -- . && git stash pop -q",
+      "git add ../a g && git commit -qm both",
+      "git reset -q HEAD~",
+      "git checkout -qb mine && git cherry-pick inside",
+      "git rm -q --cached ../lib/k",
+    ];
+    const { outcomes, model } = await runEach(top, workspace, commands);
+    expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => "completed"));
+    expect(workspace.read("f")).toBe("2\n");
+  });
 });

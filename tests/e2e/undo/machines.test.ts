@@ -2,16 +2,14 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
-import { which } from "../../support/engine.ts";
 import { sh } from "../../support/model.ts";
-import { canSandbox, needing, ownHome, run, sandboxed } from "../../support/qi.ts";
-import { makeRepository } from "./git-cases.ts";
+import { ownHome, run, sandboxed } from "../../support/qi.ts";
 import { asOrdinaryUser, ordinaryHome } from "./ordinary-user.ts";
+import { scanned, scanningHome } from "./scanning.ts";
 import {
   asUser,
   COMMANDS,
   expectRoundTrip,
-  gitState,
   picture,
   READ_ONLY_ACL,
   reverseCleanly,
@@ -19,40 +17,13 @@ import {
   showAttributes,
 } from "./support.ts";
 
-/** Runs its arguments under a seccomp filter that allows all calls and has a listener, as some containers do. */
-const UNDER_A_LISTENER = `
-  my ($prctl, $seccomp) = ${process.arch === "x64" ? "(157, 317)" : "(167, 277)"};
-  my $allow = pack("SCCL", 6, 0, 0, 0x7fff0000);
-  my $program = pack("Sx6P", 1, $allow);
-  syscall($prctl, 38, 1, 0, 0, 0);
-  syscall($seccomp, 1, 8, $program) >= 0 or die "no listener: $!";
-  exit(system(@ARGV) >> 8);`;
-
-needing("a working bubblewrap, and perl", canSandbox && Boolean(which("perl")))(
-  "where seccomp's one listener is taken, the local sandbox is recorded by the scan",
-  async () => {
-    const home = ownHome();
-    home.launcher = ["perl", "-e", UNDER_A_LISTENER, "--"];
-    const workspace = home.workspace({ a: "mine" });
-    const { session } = await run(home, workspace, [sh("rm a"), "done"], COMMANDS);
-    const { uncertain } = await reverseCleanly(home, "undo", session);
-    expect([uncertain, workspace.read("a")]).toEqual([["a"], "mine"]);
-  },
-);
-
-needing("a working bubblewrap, and perl", canSandbox && Boolean(which("perl")))(
-  "under the scan, the model is told of a checkout that git left half done, and an undo reverses it",
-  async () => {
-    const home = ownHome();
-    home.launcher = ["perl", "-e", UNDER_A_LISTENER, "--"];
-    const workspace = makeRepository(home, { layout: "subdirectory" });
-    const before = gitState(workspace);
-    const { session, model } = await run(home, workspace, [sh("git checkout packed"), "done"], COMMANDS);
-    expect(model.results()[0]).toContain("its work may be half done");
-    await reverseCleanly(home, "undo", session);
-    expect(gitState(workspace)).toEqual(before);
-  },
-);
+scanned("where seccomp's one listener is taken, the local sandbox is recorded by the scan", async () => {
+  const home = scanningHome();
+  const workspace = home.workspace({ a: "mine" });
+  const { session } = await run(home, workspace, [sh("rm a"), "done"], COMMANDS);
+  const { uncertain } = await reverseCleanly(home, "undo", session);
+  expect([uncertain, workspace.read("a")]).toEqual([["a"], "mine"]);
+});
 
 sandboxed("the store may be a link to another place", async () => {
   const home = ownHome();
