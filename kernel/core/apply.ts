@@ -165,7 +165,7 @@ function beginRun(state: State, settings: RunStarted, earlier?: RunState): State
     hasReply: false,
     pauses: {},
     waitedMs: 0,
-    branch: continuation ? (state.run?.branch ?? "") : settings.branch,
+    branch: continuation || isUserOperation(settings) ? (state.run?.branch ?? "") : settings.branch,
     closedTodosWhenSentBack: wasWorkingOnTodos ? NEVER_SENT_BACK : undefined,
     actions: [],
     hasAnswered,

@@ -113,9 +113,11 @@ export function noteOnReconciliation(action: string, outcome: ActionOutcome): st
 }
 
 export function noteOnBranch({ from, to }: { from: string; to: string }): string {
-  return fromRuntime(
-    `The workspace was on the git branch ${from}, and is now on ${to}. Files that you have read may differ. Do not switch back unless the user says so.`,
-  );
+  return fromRuntime(describeBranchSwitch(from, to));
+}
+
+export function describeBranchSwitch(from: string, to: string): string {
+  return `The workspace was on the git branch ${from}, and is now on ${to}. Files that you have read may differ. Do not switch back unless the user says so.`;
 }
 
 export function noteOnOpenTodos(titles: readonly string[]): string {

@@ -12,7 +12,7 @@ import { chooseOfferedTools, isDoneByPatch, writeRecollection, writeSystemText }
 import { writeBriefing } from "../core/briefing.ts";
 import { canAskForGrants } from "../core/grants.ts";
 import type { Input } from "../core/inputs.ts";
-import { RESUME_PROMPT } from "../core/notes-to-model.ts";
+import { describeBranchSwitch, RESUME_PROMPT } from "../core/notes-to-model.ts";
 import { chooseMemories } from "../recall/memory.ts";
 import { recallForPrompt } from "../recall/search.ts";
 import { findObjectedWork, listUndelivered, workIsNotDone } from "../session/deliveries.ts";
@@ -54,7 +54,10 @@ export async function startModelRun(
   const toldOptions = told?.options;
   const overview = toldOptions ? "" : await describeSurroundings(setup);
   const schemaNote = outputSchema ? await noteOnSchema(outputSchema) : told?.outputSchema && NOTE_ON_NO_SCHEMA;
-  const notes = [overview, note, schemaNote].filter(Boolean).join("\n");
+  const toldBranch = toldOptions && session.state.run?.branch;
+  const { branch } = setup.description;
+  const branchNote = toldBranch && branch && toldBranch !== branch && describeBranchSwitch(toldBranch, branch);
+  const notes = [overview, branchNote, note, schemaNote].filter(Boolean).join("\n");
 
   const preamble = creationEvents(session, request.workspace, internal);
   const checkpoint = makeCheckpoint(request.workspace, setup);
@@ -79,7 +82,7 @@ export async function startModelRun(
     options,
     authority,
     worktree,
-    branch: setup.description.branch,
+    branch,
     delivery: setup.delivery,
     byKernel: Boolean(internal.parent || internal.watcher),
     deadlineMs: options.maxTimeMs && Date.now() + options.maxTimeMs,

@@ -103,7 +103,7 @@ function describeChild(report: ChildReport, index: number): string {
       `[It changed ${changed} file(s) in its own copy. They reach the workspace only if you apply ${report.child}.]`,
     clip(diff, DIFF_TOKENS),
     omitted.length > 0 && `[Left behind, as they are sensitive: ${clip(omitted.join(", "), MESSAGE_TOKENS)}]`,
-    problem && `[Its changes are lost: ${problem}]`,
+    problem && `[Its changes cannot be applied: ${problem}. Tell the user.]`,
     `[In full: artifact://${artifact}]`,
   ];
   return lines.filter(Boolean).join("\n");

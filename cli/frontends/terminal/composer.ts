@@ -118,7 +118,8 @@ export class Composer {
   }
 
   /**
-   * Returns true if the menu consumed the key. Enter on a command completes it but is not consumed, so it also submits.
+   * Returns true if the menu consumed the key. Enter on a command, or on a path that is typed in full, is not consumed, so it
+   * also submits.
    */
   #pressInMenu(menu: Menu, name: string): boolean {
     const { kind, start, options, selected } = menu;
@@ -129,9 +130,11 @@ export class Composer {
     }
     if (name !== "tab" && name !== "return") return false;
     const end = kind === "command" ? this.draft.text.length : this.draft.cursor;
-    this.draft.replace(start, end, `${options[selected]?.value} `);
+    const { value = "" } = options[selected] ?? {};
+    const isTypedInFull = this.draft.text.slice(start, end) === value;
+    this.draft.replace(start, end, `${value} `);
     this.menu = undefined;
-    return name === "tab" || kind === "file";
+    return name === "tab" || (kind === "file" && !isTypedInFull);
   }
 
   async #send({ isQueued }: { isQueued: boolean }): Promise<void> {

@@ -41,12 +41,12 @@ export async function collectChildWork(
       if (hasWorktree) childChanges = await changes.call(scope, "exportChildChanges", [scope, parent]);
     } catch (error) {
       logIfBug(error);
-      problem = messageOf(error);
+      problem = `${messageOf(error)}. They are still in ${scope.workspace}`;
     }
     work = { ...(await describeChildWork(childChanges, request.answer, parentArtifacts, secrets)), problem };
     writeDurably(pathOf(parentArtifacts, child.id), ChildWork.encode(work).finish());
   }
-  await removeWorktree(home, child);
+  if (!work.problem) await removeWorktree(home, child);
   return work;
 }
 

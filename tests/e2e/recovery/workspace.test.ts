@@ -64,3 +64,17 @@ sandboxed(
     expect(model.requests[3].body.messages.at(-1).content).toContain("is now on hotfix");
   },
 );
+
+sandboxed("a branch that is switched between two Runs is told to the model once, also after an undo", async () => {
+  const workspace = home.workspace({ a: "" }).commit();
+  const { session } = await run(home, workspace, [sh("git switch -qc own"), "Done."], ALLOW);
+  const goOn = async (turns) => {
+    const { model } = await run(home, workspace, turns, ALLOW, { command: ["run", "more", "--continue"] });
+    return JSON.stringify(model.requests[0].body.messages).match(/branch \w+, and is now on \w+/g);
+  };
+  expect(await goOn([sh("touch b"), "Done."])).toBeNull();
+  await home.qi(["undo", session]);
+  workspace.git("switch", "-qc", "hotfix");
+  expect(await goOn(["Done."])).toEqual(["branch own, and is now on hotfix"]);
+  expect(await goOn(["Done."])).toHaveLength(1);
+});

@@ -106,6 +106,14 @@ test("@file gives the model the file, so that it can replace it with no read of 
   expect([workspace.read("a.txt"), model.refusals]).toEqual(["new", []]);
 });
 
+test("Enter sends a prompt that ends in a whole path, although its menu is open", async () => {
+  const { terminal } = await chat(home, home.workspace({ "a.txt": "", "a.txt.bak": "" }), ["done"], []);
+  terminal.press("explain @a.txt");
+  await terminal.see("a.txt.bak");
+  terminal.press("\r");
+  await terminal.see(/✓ read a.txt\n.*✓ done/s);
+});
+
 test("@file asks before a sensitive or outside file, obeys the policy, and masks secrets", async () => {
   const secret = `ghp_${"aB3dE6gH9".repeat(4)}`;
   const outside = home.workspace({ notes: "from outside" });

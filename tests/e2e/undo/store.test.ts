@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { connectSqlite } from "../../../proto/sys/sqlite.ts";
 import { Home, until } from "../../support/home.ts";
-import { edit, sh } from "../../support/model.ts";
+import { delegate, edit, routed, sh } from "../../support/model.ts";
 import { canSandbox, fileHome, needing, ownHome, run, sandboxed } from "../../support/qi.ts";
 import {
   asUser,
@@ -85,6 +85,18 @@ sandboxed(
     expect(picture(workspace)).toEqual(before);
   },
 );
+
+sandboxed("a child's work that does not fit the store stays in its copy, and the parent is told where", async () => {
+  setBudget(2);
+  const turns = routed({
+    "do the task": [delegate("LARGE"), "done"],
+    LARGE: [sh("echo work > small; head -c 3000000 /dev/urandom > large"), "Made them."],
+  });
+  const { model } = await run(home, home.workspace(), turns, ["--allow", "write,execute,delegate"]);
+  const told = JSON.stringify(model.requests.at(-1).body.messages);
+  const [, copy = ""] = /cannot be applied: .*still in (\S+)\. Tell/.exec(told) ?? [];
+  expect(readFileSync(join(copy, "small"), "utf8"), told).toBe("work\n");
+});
 
 sandboxed("once a Run's own originals fill the budget, its further changes do not happen", async () => {
   setBudget(2);
