@@ -123,7 +123,7 @@ function makeDeps(home: string): ExecutorDeps {
   const changes = new Changes(home, leftoversCleared);
   const sandboxes = new Sandboxes(home, changes, leftoversCleared);
   const servers = new McpServers(home, sandboxes);
-  const secrets = new Secrets(home, (scope, found) => changes.call(scope, "keepUsersTexts", [scope, found]));
+  const secrets = new Secrets(home, (scope, found) => changes.call(scope, "filterUsersTexts", [scope, found]));
   return { home, grants, effects, tasks, sandboxes, servers, secrets, changes, workspaces: new WorkspaceIdentities() };
 }
 
@@ -170,8 +170,8 @@ function changeRpcs({
       await changes.complete(required(scope, "scope"), verified);
       return {};
     },
-    compare: ({ scope, diff, ...subject }): Promise<Comparison> =>
-      changes.compare(required(scope, "scope"), subject, diff),
+    compare: ({ scope, diff, exact, ...subject }): Promise<Comparison> =>
+      changes.compare(required(scope, "scope"), subject, { diff, exact }),
     async shareRecordings({ from, to }): Promise<Empty> {
       await changes.maintain("share", [required(from, "from"), required(to, "to")]);
       return {};

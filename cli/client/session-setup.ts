@@ -3,6 +3,7 @@
 
 import { resolve } from "node:path";
 import type { Asks, RunOptions } from "../../proto/gen/qi/v1/types.ts";
+import { expandHome } from "../../proto/sys/paths.ts";
 import type { DENSITIES, NOTIFICATIONS } from "../settings/choices.ts";
 import type { ConfigPaths } from "../settings/config-paths.ts";
 import { getKey, listKeys } from "../settings/dotted-keys.ts";
@@ -21,7 +22,7 @@ import {
 } from "../settings/inheritance.ts";
 import { firstValue, type Layer, type LayerValues, replaceValues } from "../settings/layers.ts";
 import { resolveSettings, type Settings } from "../settings/settings.ts";
-import { type Environment, expandHome } from "../supervisor/home.ts";
+import type { Environment } from "../supervisor/home.ts";
 import type { Language } from "./problem-words/index.ts";
 
 const SESSION_SOURCE = "this Session";

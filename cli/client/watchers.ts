@@ -6,6 +6,7 @@ import { findPatternProblem } from "../../proto/domain/path-patterns.ts";
 import { type Occurrence, Watcher, type WatcherHours } from "../../proto/gen/qi/v1/watchers.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin, newSessionId } from "../../proto/sys/paths.ts";
+import type { ConfigPaths } from "../settings/config-paths.ts";
 import { type Settings, withoutPortForwarding } from "../settings/settings.ts";
 import type { Environment } from "../supervisor/home.ts";
 import type { Connection } from "./client.ts";
@@ -41,7 +42,7 @@ export interface WatchOptions {
 }
 
 export interface WatchRequest {
-  workspace: string;
+  paths: ConfigPaths;
   prompt: string;
   watch: WatchOptions;
   settings: Settings;
@@ -51,9 +52,10 @@ export interface WatchRequest {
 /** The watcher's API keys are stored encrypted, and its environment is saved, until it ends. */
 export async function addWatcher(
   qi: Connection,
-  { workspace, prompt, watch, settings, environment }: WatchRequest,
+  { paths, prompt, watch, settings, environment }: WatchRequest,
   signal?: AbortSignal,
 ): Promise<Watcher> {
+  const { workspace } = paths;
   checkWatch(watch, workspace);
   const id = newSessionId();
   const expiresAtMs = Date.now() + (watch.for ?? DEFAULT_LIFETIME_MS);
@@ -77,6 +79,7 @@ export async function addWatcher(
       workspace,
       prompt,
       options,
+      configFiles: [paths.policy, paths.repository, paths.config],
       expiresAtMs,
       everyMs: watch.every,
       cron: watch.cron,

@@ -1,9 +1,11 @@
 // Finds the address of the user's Docker engine as the `docker` command would, and then by the usual sockets.
+
 import { accessSync, constants, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { rethrowIfBug } from "../../proto/sys/errors.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
-import { type Environment, expandHome } from "../supervisor/home.ts";
+import { expandHome } from "../../proto/sys/paths.ts";
+import type { Environment } from "../supervisor/home.ts";
 
 /**
  * Returns the address in the form that DOCKER_HOST has. It is empty if the chosen context cannot be read, since no

@@ -4,8 +4,9 @@ import { dirname } from "node:path";
 import { parse, patch } from "@decimalturn/toml-patch";
 import { writeDurably } from "../../proto/sys/disk.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
+import { readText } from "../../proto/sys/settings-file.ts";
 import { tryLock } from "../../proto/sys/sqlite.ts";
-import { parseConfig, readText } from "./file.ts";
+import { parseConfig } from "./file.ts";
 import type { Config } from "./schema.ts";
 
 const LOCK_WAIT_MS = 10_000;

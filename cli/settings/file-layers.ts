@@ -17,7 +17,8 @@ export async function readFileLayers(paths: ConfigPaths): Promise<Layer[]> {
   const homeConfig = join(paths.home, "config.toml");
   const hasUnusedHomeConfig = config !== homeConfig && existsSync(homeConfig);
   if (sources.length === 0 && !hasUnusedHomeConfig) return [];
-  const [{ parseConfig, readText }, { readRepositoryLayer }] = await Promise.all([
+  const [{ readText }, { parseConfig }, { readRepositoryLayer }] = await Promise.all([
+    import("../../proto/sys/settings-file.ts"),
     import("./file.ts"),
     import("./trust.ts"),
   ]);

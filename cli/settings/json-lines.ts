@@ -1,5 +1,5 @@
 import { Refusal } from "../../proto/sys/errors.ts";
-import { readText } from "./file.ts";
+import { readText } from "../../proto/sys/settings-file.ts";
 
 const MAX_FILE_BYTES = 256 * 2 ** 20;
 

@@ -1,24 +1,18 @@
 // Builds a Run's policy: the allow and deny lists for paths, commands and hosts. Unlike other settings, these lists are
 // merged across all layers, so no config file can remove another's deny rule.
 
-import { existsSync, realpathSync } from "node:fs";
-import { basename, isAbsolute, relative, resolve } from "node:path";
+import { basename, isAbsolute, resolve } from "node:path";
 import type { Policy, PolicyMount } from "../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
-import { isWithin } from "../../proto/sys/paths.ts";
-import { type Environment, expandHome } from "../supervisor/home.ts";
+import { expandHome, isWithin } from "../../proto/sys/paths.ts";
+import { type PathBase, toPatternsWithLinkTarget, toRealPath } from "../../proto/sys/rule-paths.ts";
+import type { Environment } from "../supervisor/home.ts";
 import { findDockerAddress } from "./docker-address.ts";
 import type { Layer, LayerValues } from "./layers.ts";
 
 export const CONTAINER_DEFAULTS = { image: "qi-sandbox", memory_mib: 4096, cpus: 4, processes: 2048 } as const;
 
 type PickList = (values: LayerValues) => string[] | undefined;
-
-/** What the paths in a layer are resolved against. */
-interface PathBase {
-  workspace: string;
-  environment: Environment;
-}
 
 export function resolvePolicy(layers: readonly Layer[], workspace: string, environment: Environment): Policy {
   const base: PathBase = { workspace, environment };
@@ -68,24 +62,6 @@ function toAbsolute(path: string, { workspace, environment }: PathBase): string 
   return resolve(workspace, expandHome(path, environment));
 }
 
-/** A pattern is made relative to the workspace where possible, so that it also applies in a worktree. */
-function toPattern(given: string, { workspace, environment }: PathBase): string {
-  const path = expandHome(given, environment);
-  if (!isAbsolute(path) && !/(^|\/)\.\.(\/|$)/.test(path)) return path;
-  const full = toRealPath(resolve(workspace, path));
-  return isWithin(workspace, full) ? `./${relative(workspace, full)}` : full;
-}
-
-/** Rules are matched against real paths, so a rule that names a symlink gets a second pattern for its target. */
-function toPatternsWithLinkTarget(given: string, base: PathBase): string[] {
-  const pattern = toPattern(given, base);
-  // This splits the pattern before its first path segment that has a glob character.
-  const [, literal = "", glob = ""] = /^(.*?)((?:(?:^|\/)[^/]*[*?[{].*)?)$/s.exec(pattern) ?? [];
-  const path = resolve(base.workspace, literal);
-  const target = toRealPath(path);
-  return target === path ? [pattern] : [pattern, toPattern(target, base) + glob];
-}
-
 /**
  * A repository could symlink its .env to any secret on the machine, so `reveal` ignores targets outside the workspace.
  */
@@ -104,10 +80,6 @@ function listSocketPaths(given: string, base: PathBase): string[] {
 
 function dropUndefined(values: object = {}): object {
   return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
-}
-
-function toRealPath(path: string): string {
-  return existsSync(path) ? realpathSync.native(path) : path;
 }
 
 function requireOutside(workspace: string, path: string): string {

@@ -7,9 +7,10 @@ import * as z from "zod";
 import { writeDurably } from "../../proto/sys/disk.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { sha256 } from "../../proto/sys/hash.ts";
+import { readText } from "../../proto/sys/settings-file.ts";
 import { type ConfigPaths, REPOSITORY_POLICY } from "./config-paths.ts";
 import { listKeys } from "./dotted-keys.ts";
-import { parseConfig, readText } from "./file.ts";
+import { parseConfig } from "./file.ts";
 import type { Layer } from "./layers.ts";
 import type { Config } from "./schema.ts";
 

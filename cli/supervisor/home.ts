@@ -1,4 +1,5 @@
 // Locates, creates and validates Qi's private directories: the home, and the directory of its sockets.
+
 import {
   chmodSync,
   existsSync,
@@ -11,10 +12,9 @@ import {
   renameSync,
   writeFileSync,
 } from "node:fs";
-import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, isProgrammingError, messageOf, Refusal } from "../../proto/sys/errors.ts";
-import { socketDirectory, statePath } from "../../proto/sys/paths.ts";
+import { expandHome, socketDirectory, statePath } from "../../proto/sys/paths.ts";
 
 /** The content of layout.json, which marks a directory as Qi's home and gives its format version. */
 const LAYOUT = { product: "qi", version: 1 };
@@ -23,11 +23,6 @@ const RESERVED_NAMES = ["state", "projects", "sessions"];
 const ADVICE = "It was left as it is. Set QI_HOME to another directory.";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
-
-/** Expands a leading `~` to the user's home directory, which is not Qi's home. */
-export function expandHome(path: string, { HOME }: Environment): string {
-  return path.replace(/^~(?=\/|$)/, () => HOME ?? homedir());
-}
 
 /**
  * Returns the real path of Qi's home, which may be a link. Every guard compares real paths with it, and the socket

@@ -84,6 +84,8 @@ export const MAX_FORWARDED_PORTS = 64;
 
 /** Limits on the search for secrets: in a sensitive file, in git-ignored files, and in git history. */
 export const MAX_SECRET_FILE_BYTES: number = MIB;
+/** A sensitive file over MAX_SECRET_FILE_BYTES is searched only for values that are named as secrets, up to this size. */
+export const MAX_LARGE_SECRET_FILE_BYTES: number = 16 * MIB;
 export const MAX_IGNORED_FILES = 1000;
 export const MAX_IGNORED_FILE_BYTES: number = 64 * KIB;
 export const MAX_HISTORY_COMMITS = 10_000;
@@ -124,6 +126,8 @@ export const MAX_LISTED_CHANGES = 1000;
 /** `qi diff` omits a file's hunks once the whole patch is this long, or if the file has this many changed lines. */
 export const MAX_PATCH_CHARS: number = 16 * MIB;
 export const MAX_PATCH_EDITS = 4000;
+/** A patch for `git apply` has to fit into one message. */
+export const MAX_EXACT_PATCH_BYTES: number = 80 * MIB;
 
 /** How many directories of one tree are searched for secrets before a command, and how many mounts protect them. */
 export const MAX_SEARCHED_DIRECTORIES = 200_000;

@@ -24,7 +24,8 @@ import type { ChangeRecorder, RecorderAttachment, SandboxPurpose } from "../sand
 import type { Confinement } from "../sandbox/landlock/confinement.ts";
 import { listSharedIn, type SharedDirectory } from "../sandbox/shared-dependencies.ts";
 import type { BarrierSpawner } from "./barrier/spawner.ts";
-import type { FileOperation, Operations, UndoSubject } from "./operations.ts";
+import type { TracedGit } from "./git-trace.ts";
+import type { FileOperation, Operations, UndoSubject, WantedComparison } from "./operations.ts";
 import type { BackgroundWriters } from "./record/live-recording.ts";
 import { recordingIdentityOf } from "./recording-identity.ts";
 import { readMarkers } from "./store/live-markers.ts";
@@ -98,9 +99,9 @@ export class Changes implements ChangeRecorder {
   }
 
   /** Lists the files that git has tried to change during the effect under way, whose command has ended. */
-  listGitAttempts(scope: Scope): Promise<string[]> {
+  listGitAttempts(scope: Scope, traced: TracedGit | undefined): Promise<string[]> {
     const background = backgroundWritersOf(this.#sessions.get(keyOf(scope)));
-    return this.call(scope, "listGitAttempts", [background, this.isEffectScanned(scope)]);
+    return this.call(scope, "listGitAttempts", [background, traced]);
   }
 
   /** Takes back what git has changed during the effect under way. Returns the names of whatever stood in the way. */
@@ -225,9 +226,9 @@ export class Changes implements ChangeRecorder {
     }
   }
 
-  compare(scope: Scope, subject: UndoSubject, wantsDiff: boolean): Promise<Comparison> {
+  compare(scope: Scope, subject: UndoSubject, wanted: WantedComparison): Promise<Comparison> {
     const state = this.#sessions.get(keyOf(scope));
-    return this.call(scope, "compare", [scope, subject, wantsDiff, writersBetweenEffects(state)]);
+    return this.call(scope, "compare", [scope, subject, wanted, writersBetweenEffects(state)]);
   }
 
   /** Runs one of the Operations on the scope's thread. */

@@ -22,21 +22,16 @@ import type { FoundText } from "../secrets/tracked-files.ts";
 import type { Barrier } from "./barrier/barrier.ts";
 import type { HeadPosition } from "./change.ts";
 import { ChangeSet } from "./change-set.ts";
-import { keepUsersTexts } from "./check-files/added-text.ts";
 import { stampIgnoredFiles } from "./check-files/ignored-files.ts";
 import { hasAlteredPackages } from "./check-files/packages.ts";
 import { diffCheckFiles, prepareView, restorePackages, snapshotOfRun } from "./check-files/prepare-view.ts";
 import { Snapshots } from "./check-files/snapshots.ts";
 import { findVariableNearSkip } from "./check-files/test-search.ts";
 import { enterSegment } from "./check-files/unaccepted.ts";
+import { filterUsersTexts } from "./check-files/users-texts.ts";
 import { type BuiltTree, buildTree, findStartingPosition, type TreeRequest } from "./commit/build-tree.ts";
-import {
-  hasSameFiles,
-  listOutsideDifferences,
-  type OutsideDifferences,
-  prepareCommitView,
-  prepareRepositoryView,
-} from "./commit/commit-view.ts";
+import { hasSameFiles, prepareCommitView, prepareRepositoryView } from "./commit/commit-view.ts";
+import type { TracedGit } from "./git-trace.ts";
 import { type BackgroundWriters, LiveRecording } from "./record/live-recording.ts";
 import { ownerNameOf, parseOwnerName, recordingIdentityOf } from "./recording-identity.ts";
 import { classifyPaths } from "./report/classify.ts";
@@ -63,6 +58,12 @@ export interface UndoSubject {
   /** The ids of the recordings, which the protocol calls manifests. */
   manifests: string[];
   worktree?: boolean;
+}
+
+/** Without `diff`, a comparison is a dry run of the undo. With `exact` too, its patch is the one that git can apply. */
+export interface WantedComparison {
+  diff: boolean;
+  exact: boolean;
 }
 
 /** What a file tool is about to do, by real paths. */
@@ -159,10 +160,10 @@ export class Operations {
     ];
   }
 
-  /** Lists the files of the working tree that git has tried to change during the effect under way. */
-  async listGitAttempts(background: BackgroundWriters, isScanned: boolean): Promise<string[]> {
-    if (!isScanned || !this.#live) return this.#barrier?.gitAttempts.list() ?? [];
-    return new ScannedGit(this.#live.workspace, this.#live.readEffect(background).ended).listAttempts();
+  /** Lists the files of the working tree that git has tried to change during the effect under way. Only a scan needs `traced`. */
+  async listGitAttempts(background: BackgroundWriters, traced: TracedGit | undefined): Promise<string[]> {
+    if (!traced || !this.#live) return this.#barrier?.gitAttempts.list() ?? [];
+    return new ScannedGit(this.#live.workspace, this.#live.readEffect(background).ended).listAttempts(traced);
   }
 
   takeBackGitChanges(background: BackgroundWriters, isScanned: boolean): Promise<string[]> {
@@ -215,12 +216,12 @@ export class Operations {
   async compare(
     scope: Scope,
     subject: UndoSubject,
-    wantsDiff: boolean,
+    { diff, exact }: WantedComparison,
     background?: BackgroundWriters,
   ): Promise<Comparison> {
     if (background) this.#live?.settle(background);
-    const { set, fetches } = await this.#load(scope, subject, !wantsDiff);
-    const comparison = wantsDiff ? describeChanges(set) : describePlan(set, await planUndo(set, false));
+    const { set, fetches } = await this.#load(scope, subject, !diff);
+    const comparison = diff ? describeChanges(set, exact) : describePlan(set, await planUndo(set, false));
     return withFetches(comparison, fetches);
   }
 
@@ -287,8 +288,8 @@ export class Operations {
     return buildTree(this.#workspace(scope), request);
   }
 
-  hasSameFiles(scope: Scope, commit: string, snapshot: string): Promise<boolean> {
-    return hasSameFiles(this.#workspace(scope), commit, snapshot);
+  hasSameFiles(scope: Scope, commit: string, snapshot: string, isEarlier: boolean): Promise<boolean> {
+    return hasSameFiles(this.#workspace(scope), commit, snapshot, isEarlier);
   }
 
   /** Turns a throwaway view of the workspace, at `directory`, into a commit's files. */
@@ -296,21 +297,17 @@ export class Operations {
     return prepareCommitView(this.#workspace(scope), commit, directory);
   }
 
-  listOutsideDifferences(scope: Scope, commit: string): Promise<OutsideDifferences> {
-    return listOutsideDifferences(this.#workspace(scope), commit);
-  }
-
-  /** Gives those paths the commit's versions, in a throwaway view of the whole repository at `directory`. */
-  prepareRepositoryView(scope: Scope, commit: string, paths: string[], directory: string): Promise<void> {
-    return prepareRepositoryView(this.#workspace(scope), commit, paths, directory);
+  /** Does the same for the rest of the repository, in a throwaway view of all of it. */
+  prepareRepositoryView(scope: Scope, commit: string, directory: string): Promise<void> {
+    return prepareRepositoryView(this.#workspace(scope), commit, directory);
   }
 
   diffCheckFiles(scope: Scope, check: Check): Promise<string> {
     return diffCheckFiles(this.#workspace(scope), check);
   }
 
-  keepUsersTexts(scope: Scope, found: FoundText[]): Promise<FoundText[]> {
-    return keepUsersTexts(this.#workspace(scope), found);
+  filterUsersTexts(scope: Scope, found: FoundText[]): Promise<FoundText[]> {
+    return filterUsersTexts(this.#workspace(scope), found);
   }
 
   findVariableNearSkip(scope: Scope, variables: string[]): Promise<string | undefined> {

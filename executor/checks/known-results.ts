@@ -27,8 +27,8 @@ export interface KnownResult {
 }
 
 interface StoredResult extends KnownResult {
-  /** For a failure, the stamp of the workspace's ignored files. */
-  ignoredStamp?: string;
+  /** Only a failure has this. */
+  stampOfIgnoredFiles?: string;
 }
 
 type Context = Pick<ToolContext, "scope" | "sandbox" | "changes">;
@@ -65,7 +65,9 @@ export class KnownResults {
   async find(snapshot: string, files: CheckRunFiles): Promise<KnownResult | undefined> {
     const stored = this.#read(snapshot);
     if (!stored || stored.report.passed) return stored;
-    return stored.ignoredStamp && stored.ignoredStamp === (await this.#stampIgnored(files)) ? stored : undefined;
+    return stored.stampOfIgnoredFiles && stored.stampOfIgnoredFiles === (await this.#stampIgnored(files))
+      ? stored
+      : undefined;
   }
 
   /**
@@ -78,7 +80,7 @@ export class KnownResults {
     const hasFailedSuite = tests?.some(({ isSuite, status }) => isSuite && status === "failed");
     const didNotLoad = !passed && (tests?.every(isEmptySuite) || hasFailedSuite === true);
     const path = this.#pathOf(snapshot, Boolean(isBlocked) || didNotLoad);
-    const stored: StoredResult = passed ? known : { ...known, ignoredStamp: await this.#stampIgnored(files) };
+    const stored: StoredResult = passed ? known : { ...known, stampOfIgnoredFiles: await this.#stampIgnored(files) };
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
     const draft = `${path}.${this.#context.scope.session?.id}`;
     writeFileSync(draft, JSON.stringify(stored));

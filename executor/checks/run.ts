@@ -7,6 +7,7 @@ import { CheckOutcome } from "../../proto/gen/qi/v1/checks.ts";
 import { type Check, Result } from "../../proto/gen/qi/v1/types.ts";
 import { ARTIFACT_SCHEME } from "../base/artifacts.ts";
 import { ToolFailure } from "../base/results.ts";
+import { findProjectRepository } from "../files/git/repository.ts";
 import { runCommand } from "../process/command.ts";
 import { formatHint } from "../sandbox/hints/hint.ts";
 import type { CheckPlacement } from "../sandbox/sandboxes.ts";
@@ -170,7 +171,7 @@ async function execute(
     if (isThrowaway) clearUnstarted(scope);
     return collector.begin(tmp);
   };
-  const repository = typeof files === "string" ? undefined : await planRepositoryView(files.commit, context);
+  const repository = typeof files === "string" ? undefined : planRepositoryView(files.commit, context);
   const placement = { prepareView: isThrowaway ? prepareView : undefined, repository, begin, end: collector.end };
   const onOutput = (chunk: Buffer): void => {
     collector.addOutput(chunk);
@@ -209,15 +210,12 @@ async function execute(
   return { result: { ...ran, ...summary, diff, wantedFlags: files === "final" ? wantedFlags : [] }, known, snapshot };
 }
 
-/** Returns undefined if the rest of the repository, if there is any, is already as the commit has it. */
-async function planRepositoryView(
-  commit: string,
-  { scope, changes }: ToolContext,
-): Promise<CheckPlacement["repository"]> {
-  const { top, paths } = await changes.call(scope, "listOutsideDifferences", [scope, commit]);
+/** Returns undefined unless the workspace is a subdirectory of its repository. */
+function planRepositoryView(commit: string, { home, scope, changes }: ToolContext): CheckPlacement["repository"] {
+  const top = findProjectRepository(home, scope)?.top ?? scope.origin;
   const prepare = (directory: string): Promise<void> =>
-    changes.call(scope, "prepareRepositoryView", [scope, commit, paths, directory]);
-  return paths.length > 0 ? { top, prepare } : undefined;
+    changes.call(scope, "prepareRepositoryView", [scope, commit, directory]);
+  return top === scope.origin ? undefined : { top, prepare };
 }
 
 function describeOutcome({ report, blocker }: KnownResult, snapshot: string, { artifacts }: ToolContext): CheckOutcome {

@@ -3,12 +3,12 @@
 import { refusal } from "../../proto/domain/problems/index.ts";
 import { maskText } from "../../proto/domain/secrets.ts";
 import { Delivery, type DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
+import { Refusal } from "../../proto/sys/errors.ts";
 import type { Changes } from "../changes/changes.ts";
 import { decodePath } from "../files/tree/encoded-paths.ts";
 import type { CallSecrets } from "../secrets/secrets.ts";
 import { writeCommitMessage } from "./description.ts";
 import type { Destination } from "./destination.ts";
-import { findToken } from "./forge.ts";
 import { checkBranch, readIdentity } from "./local-branch.ts";
 import { refuseOutsideChanges } from "./outside-changes.ts";
 import { chooseLocalParent, choosePublishedParent, type ParentQuery } from "./parent.ts";
@@ -54,7 +54,9 @@ export async function makeCommit(context: DeliveryContext): Promise<Delivery> {
   if (!hasChanges && !awaitsMerge) return Delivery.create({ branch, omitted });
   const commit = hasChanges ? await writeCommit(context, tree, parent, squashedTip) : parent;
   const { checks = [], snapshot = "" } = facts.evidence ?? {};
-  const hasVerifiedFiles = checks.length > 0 && (await changes.call(scope, "hasSameFiles", [scope, commit, snapshot]));
+  const hasVerifiedFiles =
+    checks.length > 0 &&
+    (await changes.call(scope, "hasSameFiles", [scope, commit, snapshot, facts.isEvidenceEarlier]));
   return Delivery.create({ branch, commit, tree, hasVerifiedFiles, localTip, baseBranch, omitted });
 }
 
@@ -73,13 +75,18 @@ async function findStart({ git, facts, changes }: DeliveryContext): Promise<Pare
   return { branch, commit: (hasOnlyAdded ? now : then) || (await git.findCommit("HEAD")) };
 }
 
-/** A push needs no token, so without one the forge is not asked. */
+/** A push needs nothing of the forge, so it goes on if there is no token or no answer. */
 async function askForge({ git, destination, facts, signal }: DeliveryContext): Promise<MergedPullRequest | undefined> {
   const forge = destination.remote?.forge;
-  const address = facts.lastPushed?.pullRequest;
-  if (!forge || !address || !(await findToken(git, forge))) return undefined;
-  const pullRequests = await PullRequests.connect(git, forge, signal);
-  return retryForAWhile(() => pullRequests.findMerged(address), isForgeAway, signal);
+  const address = facts.pullRequest;
+  if (!forge || !address) return undefined;
+  try {
+    const pullRequests = await PullRequests.connect(git, forge, signal);
+    return await retryForAWhile(() => pullRequests.findMerged(address), isForgeAway, signal);
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
 }
 
 async function writeCommit(

@@ -1,11 +1,8 @@
 // Chooses the commit on which a delivery builds, and which of the Session's changes that one lacks. What is pushed
 // builds only on what the remote already has, or on the Session's own commits, so no commit of the user's is published.
 import { refusal } from "../../proto/domain/problems/index.ts";
-import type { DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
-import type { MergedPullRequest } from "./pull-requests.ts";
 import type { Remote } from "./remote.ts";
-import { findSquashedCommit } from "./squash.ts";
-import type { UserGit } from "./user-git.ts";
+import { findSquash, type SquashQuery } from "./squash.ts";
 
 export interface Parent {
   commit: string;
@@ -19,16 +16,10 @@ export interface Parent {
   squashedTip?: string;
 }
 
-export interface ParentQuery {
-  git: UserGit;
+export interface ParentQuery extends SquashQuery {
   branch: string;
-  /** It is empty if there is no such local branch. */
-  localTip: string;
   /** Where the user's checkout was when the Session began to change files. */
   start: { branch: string; commit: string };
-  facts: DeliveryFacts;
-  /** Asks the forge about the Session's last pull request. It gives undefined unless that is known to be merged. */
-  findMergedPullRequest(): Promise<MergedPullRequest | undefined>;
 }
 
 export async function chooseLocalParent({ git, localTip, start, facts }: ParentQuery): Promise<Parent> {
@@ -49,9 +40,9 @@ export async function choosePublishedParent(query: ParentQuery, remote: Remote):
 
   const squash = baseTip && (await findSquash(query, tip, baseTip));
   if (squash) return { ...squash, baseBranch, awaitsMerge: false, squashedTip: tip };
-  const lastPushed = facts.lastPushed?.pushedTo === remote.name ? facts.lastPushed.commit : "";
+  const pushedCommit = facts.lastPushed?.pushedTo === remote.name ? facts.lastPushed.commit : "";
   const hasLastPushed = async (commit = ""): Promise<boolean> =>
-    lastPushed !== "" && commit !== "" && git.isAncestor(lastPushed, commit);
+    pushedCommit !== "" && commit !== "" && git.isAncestor(pushedCommit, commit);
   // The branch may have been turned down, or merged with edits. Its commits are wanted again in neither case.
   if (!tip && (await hasLastPushed(localTip)) && !(await hasLastPushed(baseTip)))
     throw refusal("branchWasDeleted", { branch, remote: remote.name, base: baseBranch });
@@ -81,31 +72,4 @@ export async function choosePublishedParent(query: ParentQuery, remote: Remote):
   // The pull request has been merged and its branch deleted, and the user has not pulled since.
   if (isMerged && !tip) return { commit: lastOwn, recordings: facts.uncommitted, baseBranch, awaitsMerge: false };
   return { commit: shared, recordings: facts.unpushed, baseBranch, awaitsMerge: false };
-}
-
-/**
- * Finds the commit with which the base branch got the Session's earlier work by a squash or a rebase, and the changes
- * that came after that work. Only the forge knows of a merge in which the work was edited.
- */
-async function findSquash(
-  { git, localTip, facts, findMergedPullRequest }: ParentQuery,
-  tip: string | undefined,
-  baseTip: string,
-): Promise<Pick<Parent, "commit" | "recordings"> | undefined> {
-  const { ownCommits, lastPushed, uncommitted, unpushed } = facts;
-  const isLocalOwn = !localTip || ownCommits.includes(localTip);
-  const findByDiff = async (own: string | undefined): Promise<string | undefined> =>
-    own && isLocalOwn && (!tip || tip === own) ? findSquashedCommit(git, own, baseTip) : undefined;
-  const lastOwn = ownCommits.at(-1);
-  const withAll = await findByDiff(lastOwn);
-  if (withAll) return { commit: withAll, recordings: uncommitted };
-  if (!lastPushed || (await git.isAncestor(lastPushed.commit, baseTip))) return undefined;
-  const withPushed = lastPushed.commit !== lastOwn && (await findByDiff(lastPushed.commit));
-  if (withPushed) return { commit: withPushed, recordings: unpushed };
-
-  const merged = await findMergedPullRequest();
-  const hasNothingNewer = merged && (!tip || tip === merged.head) && (isLocalOwn || localTip === merged.head);
-  const isInBase =
-    hasNothingNewer && (await git.findCommit(merged.commit)) && (await git.isAncestor(merged.commit, baseTip));
-  return isInBase ? { commit: merged.commit, recordings: unpushed } : undefined;
 }

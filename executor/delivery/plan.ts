@@ -3,6 +3,7 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { refusal } from "../../proto/domain/problems/index.ts";
+import { ONLY_QI_PUSHES } from "../../proto/domain/push-guard.ts";
 import type { PlanDeliveryRequest } from "../../proto/gen/qi/v1/executor.ts";
 import { ToolCall } from "../../proto/gen/qi/v1/types.ts";
 import { required } from "../../proto/sys/errors.ts";
@@ -13,7 +14,7 @@ import { findForge, hasGiteaToken } from "./forge.ts";
 import { checkBranch } from "./local-branch.ts";
 import { PullRequests } from "./pull-requests.ts";
 import { Remote } from "./remote.ts";
-import { isHttp, isLocalPath, parseNetworkUrl, withoutLogin } from "./remote-url.ts";
+import { isHttp, isLocalPath, isSameRepository, parseNetworkUrl, withoutLogin } from "./remote-url.ts";
 import { UserGit } from "./user-git.ts";
 
 export const DELIVERY_TOOL = "deliver";
@@ -34,6 +35,10 @@ async function findRemote(git: UserGit, request: PlanDeliveryRequest, signal: Ab
   const { remote: name, branch, pullRequest } = request;
   const configured = withoutLogin(await git.readSetting(`remote.${name}.url`));
   if (!configured) throw refusal("noSuchRemote", { remote: name });
+  // The repository's settings must not redirect a push. But nor may it go where the user's own would not.
+  const pushUrl = withoutLogin(await git.readSetting(`remote.${name}.pushurl`));
+  if (pushUrl && pushUrl !== ONLY_QI_PUSHES && !isSameRepository(configured, pushUrl))
+    throw refusal("remotePushesElsewhere", { remote: name, url: configured, pushUrl });
   // The user's global `insteadOf` rules apply, and the repository's own do not.
   const rewritten = withoutLogin(
     await git.ask(["ls-remote", "--get-url", "--", configured], { variables: await git.withUsersSettings() }),

@@ -32,3 +32,12 @@ export function readLogin(address: string): string {
   const url = isHttp(address) ? URL.parse(address) : null;
   return url?.username || url?.password ? `${decodePercents(url.username)}:${decodePercents(url.password)}` : "";
 }
+
+/** Whether two addresses differ at most in how they reach the repository, as one for HTTPS and one for SSH do. */
+export function isSameRepository(one: string, other: string): boolean {
+  const placeOf = (address: string): string => {
+    const url = parseNetworkUrl(address);
+    return (url ? url.hostname + url.pathname : address).replace(/(\.git)?\/*$/, "");
+  };
+  return placeOf(one) === placeOf(other);
+}

@@ -1,13 +1,73 @@
 // A squash or a rebase merges a branch's changes without its commits, so the history alone does not show it as merged.
+import type { DeliveryFacts } from "../../proto/gen/qi/v1/delivery.ts";
+import type { MergedPullRequest } from "./pull-requests.ts";
 import type { UserGit } from "./user-git.ts";
+
+export interface SquashQuery {
+  git: UserGit;
+  /** The local branch's commit. It is empty if there is no such branch. */
+  localTip: string;
+  facts: DeliveryFacts;
+  /** Asks the forge about the Session's last pull request. It gives undefined unless that is known to be merged. */
+  findMergedPullRequest(): Promise<MergedPullRequest | undefined>;
+}
 
 /** This many of the base branch's commits are examined, of those that change one of the same files. */
 const MAX_CANDIDATES = 50;
 /** Matches the lines of a patch that differ when the same change is made to a later version of the file. */
 const POSITION = /^(index |@@ ).*\n/gm;
 
-/** Returns the commit with which the base branch got all the changes of `tip`, if that was by a squash or a rebase. */
-export async function findSquashedCommit(git: UserGit, tip: string, baseTip: string): Promise<string | undefined> {
+/**
+ * Finds the commit with which the base branch got the Session's earlier work by a squash or a rebase, and the changes
+ * that came after that work. `tip` is the remote branch's, if that is still there.
+ */
+export async function findSquash(
+  query: SquashQuery,
+  tip: string | undefined,
+  baseTip: string,
+): Promise<{ commit: string; recordings: string[] } | undefined> {
+  const { git, facts } = query;
+  const pushed = facts.lastPushed?.commit;
+  // The last commit need not have been pushed by Qi, since the user may have done that.
+  for (const own of new Set([facts.ownCommits.at(-1), pushed])) {
+    const commit = own && (await hasNothingBeyond(query, tip, own)) && (await findSquashedCommit(git, own, baseTip));
+    if (commit) return { commit, recordings: own === facts.ownCommits.at(-1) ? facts.uncommitted : facts.unpushed };
+  }
+  const commit = pushed && !(await git.isAncestor(pushed, baseTip)) && (await findEditedMerge(query, tip, pushed));
+  const isInBase = commit && (await git.findCommit(commit)) && (await git.isAncestor(commit, baseTip));
+  return isInBase ? { commit, recordings: facts.unpushed } : undefined;
+}
+
+/** Only the forge knows of a merge in which the pushed work was edited. */
+async function findEditedMerge(
+  query: SquashQuery,
+  tip: string | undefined,
+  pushed: string,
+): Promise<string | undefined> {
+  const { git, facts } = query;
+  const merged = await query.findMergedPullRequest();
+  if (!merged) return undefined;
+  const isHeadKnown = Boolean(await git.findCommit(merged.head));
+  // A head that was deleted before Qi could fetch it has the commit if the pull request was open when that was pushed.
+  const hasPushed = isHeadKnown ? await git.isAncestor(pushed, merged.head) : Boolean(facts.lastPushed?.pullRequest);
+  return hasPushed && (await hasNothingBeyond(query, tip, isHeadKnown ? merged.head : pushed))
+    ? merged.commit
+    : undefined;
+}
+
+/** Whether the branch can be made anew, because all that it has beyond `merged` are unpushed commits of the Session's. */
+async function hasNothingBeyond(
+  { git, localTip, facts }: SquashQuery,
+  tip: string | undefined,
+  merged: string,
+): Promise<boolean> {
+  if (tip && tip !== merged) return false;
+  const beyond = localTip ? await git.askOrNo(["rev-list", localTip, "--not", merged]) : "";
+  return beyond?.split("\n").every((commit) => !commit || facts.ownCommits.includes(commit)) ?? false;
+}
+
+/** Returns the commit with which the base branch got exactly the changes of `tip`. */
+async function findSquashedCommit(git: UserGit, tip: string, baseTip: string): Promise<string | undefined> {
   const fork = await git.askOrNo(["merge-base", tip, baseTip]);
   const change = fork && (await readChange(git, fork, tip));
   if (!fork || !change) return undefined;

@@ -82,16 +82,16 @@ export function permissionsForRoot({ mode, uid, gid }: Stats): number {
 }
 
 /** Throws for anything but a small regular file, so that a FIFO at that path cannot block the executor. */
-export function readSmallFile(path: string): string {
+export function readSmallFile(path: string, maxBytes: number = MAX_SMALL_FILE_BYTES): string {
   const stats = lstatSync(path);
-  if (!stats.isFile() || stats.size > MAX_SMALL_FILE_BYTES) throw new Error(`${path} is not a small file`);
+  if (!stats.isFile() || stats.size > maxBytes) throw new Error(`${path} is not a small file`);
   return new TextDecoder().decode(toUtf8(readFileSync(path)));
 }
 
 /** Works like `readSmallFile`, but returns "" instead of throwing. */
-export function readTextOrEmpty(path: string): string {
+export function readTextOrEmpty(path: string, maxBytes?: number): string {
   try {
-    return readSmallFile(path);
+    return readSmallFile(path, maxBytes);
   } catch {
     return "";
   }

@@ -13,6 +13,7 @@ import type { Policy } from "../../proto/gen/qi/v1/types.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { platform } from "../../proto/sys/platform.ts";
 import { quote } from "../../proto/sys/shell.ts";
+import { MAX_LARGE_SECRET_FILE_BYTES } from "../base/limits.ts";
 import { GitReader } from "../files/git/reader.ts";
 import { findRepository, locateRepository, type Repository, type SourceLocator } from "../files/git/repository.ts";
 import { readStagedVersions, type StagedVersion } from "../files/git/staged-versions.ts";
@@ -167,7 +168,10 @@ export class PathMasks {
       const names = fresh.map((file) => relative(repository.top, file));
       const versions = await readStagedVersions(new GitReader(this.#home, this.#scope, real), real.top, names);
       for (const file of fresh) {
-        const version = versions.get(relative(repository.top, file));
+        const found = versions.get(relative(repository.top, file));
+        // A committed file is shown because its secrets are masked, and those of so large a file are not collected.
+        const size = Buffer.isBuffer(found) ? found.length : (tryLstat(sourceOf(file))?.size ?? 0);
+        const version = found && size > MAX_LARGE_SECRET_FILE_BYTES ? "unknown" : found;
         this.#staged.set(file, version);
         if (version === "same") this.leaveUnmasked(sourceOf(file));
       }

@@ -332,7 +332,9 @@ export class Sandboxes {
     });
     try {
       const preamble = check?.begin({ outside: tmp, inside: pathInSandbox(sandbox.kind, tmp, "/tmp") }) ?? "";
-      const outcome = await instance.run({ ...command, line: preamble + command.line }, layout);
+      // A view of a subdirectory is a file system of its own, at whose edge git would stop looking for the repository.
+      const variables = { ...(prepareView && { GIT_DISCOVERY_ACROSS_FILESYSTEM: "1" }), ...command.variables };
+      const outcome = await instance.run({ ...command, variables, line: preamble + command.line }, layout);
       await check?.end(files, tmp);
       return { ...outcome, removedSettings };
     } finally {

@@ -95,9 +95,10 @@ export class WorkspaceOverlays {
     const [files = "", repositoryFiles = ""] = merged;
     await view.prepare(namespace.pathFromOutside(files));
     await view.repository?.prepare(namespace.pathFromOutside(repositoryFiles));
+    const mergedShared = merged.slice(originals.length);
     const dependencies = shared.map(({ path }, index) => ({
       target: join(origin, path),
-      source: merged[originals.length + index] ?? "",
+      source: mergedShared[index] ?? "",
       writable: true,
     }));
     return { files, layout: withTrees(layoutOnCopies(baseLayout, copies, writable), dependencies) };

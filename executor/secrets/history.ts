@@ -1,5 +1,5 @@
 // Reads files from git's commits, stashes and index. Hiding the working file in a sandbox does not hide these copies.
-import { MAX_HISTORY_COMMITS, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
+import { MAX_HISTORY_COMMITS, MAX_LARGE_SECRET_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
 import type { GitReader } from "../files/git/reader.ts";
 
 export interface HistoryFile {
@@ -37,12 +37,28 @@ export async function listTips(git: GitReader): Promise<string[]> {
   return (await git.run(["rev-parse", "--all"]))?.toString().split("\n").filter(Boolean) ?? [];
 }
 
-/** Returns the concatenated content of the files, skipping large ones. */
-export async function readHistoryFiles(git: GitReader, stored: readonly HistoryFile[]): Promise<string> {
-  if (stored.length === 0) return "";
-  const sizes = await git.run(["cat-file", "--batch-check"], { input: stored.map(({ id }) => `${id}\n`).join("") });
-  const blobs = [...String(sizes).matchAll(/^(\w+) blob (\d+)$/gm)];
-  const small = blobs.filter(([, , size]) => Number(size) <= MAX_SECRET_FILE_BYTES);
-  const content = await git.run(["cat-file", "--batch="], { input: small.map(([, id]) => `${id}\n`).join("") });
-  return content?.toString() ?? "";
+/** Returns the concatenated content of the small files, and that of as many large ones as fit, newest first. */
+export async function readHistoryFiles(
+  git: GitReader,
+  stored: readonly HistoryFile[],
+): Promise<{ small: string; large: string }> {
+  const read = async (ids: readonly string[], flag: string): Promise<string> => {
+    const input = ids.map((id) => `${id}\n`).join("");
+    return ids.length > 0 ? String((await git.run(["cat-file", flag], { input })) ?? "") : "";
+  };
+  const sizes = await read(
+    stored.map(({ id }) => id),
+    "--batch-check",
+  );
+  const small: string[] = [];
+  const large: string[] = [];
+  let room = MAX_LARGE_SECRET_FILE_BYTES;
+  for (const [, id = "", size] of sizes.matchAll(/^(\w+) blob (\d+)$/gm)) {
+    if (Number(size) <= MAX_SECRET_FILE_BYTES) small.push(id);
+    else if (Number(size) <= room) {
+      large.push(id);
+      room -= Number(size);
+    }
+  }
+  return { small: await read(small, "--batch="), large: await read(large, "--batch=") };
 }

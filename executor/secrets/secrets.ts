@@ -39,13 +39,13 @@ interface RunSecrets {
 
 export class Secrets {
   readonly #home: string;
-  readonly #keepUsersTexts: UsersTextFilter;
+  readonly #filterUsersTexts: UsersTextFilter;
   readonly #runs = new Map<string, RunSecrets>();
   #salt: string | undefined;
 
-  constructor(home: string, keepUsersTexts: UsersTextFilter) {
+  constructor(home: string, filterUsersTexts: UsersTextFilter) {
     this.#home = home;
-    this.#keepUsersTexts = keepUsersTexts;
+    this.#filterUsersTexts = filterUsersTexts;
   }
 
   /** Call this before the tool runs, because it may delete a file whose secret it prints. */
@@ -70,7 +70,7 @@ export class Secrets {
   }
 
   #beginSegment(scope: Scope): RunSecrets {
-    const tracked = new TrackedFiles(this.#home, scope, this.#keepUsersTexts);
+    const tracked = new TrackedFiles(this.#home, scope, this.#filterUsersTexts);
     const pathDependencies = pathDependenciesOf(this.#home, scope);
     return {
       segment: scope.segment,

@@ -10,10 +10,10 @@ import {
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { Refusal } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
-import { MAX_IGNORED_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
+import { MAX_IGNORED_FILE_BYTES, MAX_LARGE_SECRET_FILE_BYTES, MAX_SECRET_FILE_BYTES } from "../base/limits.ts";
 import { GitReader } from "../files/git/reader.ts";
 import { findProjectRepository, findRepository, listGitDirectories, type Repository } from "../files/git/repository.ts";
-import { readLinkedText, rebasePath, stampOf, tryLstat, tryRealpath } from "../files/path-info.ts";
+import { readLinkedText, readTextOrEmpty, rebasePath, stampOf, tryLstat, tryRealpath } from "../files/path-info.ts";
 import { createProtectedPathFinder, type Finding, mayHoldSettings, type Subtree } from "../files/protected-paths.ts";
 import { pathRulesOf } from "../files/sensitive.ts";
 import { listToolchainPaths } from "../files/toolchains/paths.ts";
@@ -118,7 +118,11 @@ export class SecretSources {
       const settings = await readHistoryFiles(git, settingsFiles);
       const others = await readHistoryFiles(git, sensitiveFiles);
       const values = [
-        ...new Set([...known.values, ...findSecretValues(settings), ...findSecretValuesInSensitiveText(others)]),
+        ...new Set([
+          ...known.values,
+          ...findSecretValues(settings.small + others.large),
+          ...findSecretValuesInSensitiveText(others.small),
+        ]),
       ];
       if (histories.size >= MAX_HISTORIES) histories.clear();
       histories.set(key, { tips, values });
@@ -180,13 +184,15 @@ export class SecretSources {
 
   #readIfChanged(path: string, stats: Stats | undefined): void {
     const source = this.#files.get(path);
-    if (!source || !stats || stats === source.stats || stats.size > MAX_SECRET_FILE_BYTES) return;
+    if (!source || !stats || stats === source.stats) return;
+    if (source.isOrdinary && stats.size > MAX_SECRET_FILE_BYTES) return;
     const isUnchanged = stampOf(stats) === stampOf(source.stats);
     source.stats = stats;
     if (isUnchanged) return;
     // PowerShell saves UTF-16, which has a NUL beside each ASCII character.
-    const text = readLinkedText(path).replaceAll("\0", "");
-    for (const value of source.findSecrets(text)) this.values.add(value);
+    const text = readTextOrEmpty(tryRealpath(path) ?? path, MAX_LARGE_SECRET_FILE_BYTES).replaceAll("\0", "");
+    const findSecrets = text.length > MAX_SECRET_FILE_BYTES ? findSecretValues : source.findSecrets;
+    for (const value of findSecrets(text)) this.values.add(value);
   }
 
   /** Keeps the paths that are not the project's source, because git does not track them or they lie outside it. */

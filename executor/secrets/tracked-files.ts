@@ -44,16 +44,16 @@ interface Place {
  */
 export class TrackedFiles {
   readonly #home: string;
-  readonly #keepUsersTexts: UsersTextFilter;
+  readonly #filterUsersTexts: UsersTextFilter;
   readonly #startMs: number;
   /** The path of a copy of git's index from that time. It is used to search files changed since. */
   readonly #index: string | undefined;
   readonly #verdicts = new Map<string, boolean>();
 
   /** Construct it before the segment's first call. */
-  constructor(home: string, scope: Scope, keepUsersTexts: UsersTextFilter) {
+  constructor(home: string, scope: Scope, filterUsersTexts: UsersTextFilter) {
     this.#home = home;
-    this.#keepUsersTexts = keepUsersTexts;
+    this.#filterUsersTexts = filterUsersTexts;
     const repository = findProjectRepository(home, scope);
     const index = repository && makeSourceLocator(scope, repository)(join(repository.gitDirectory, "index"));
     const copy = join(sessionDirectory(home, required(scope.session, "session")), "index.cache");
@@ -79,7 +79,7 @@ export class TrackedFiles {
       const wanted = fresh.filter((value) => !inSource.has(value));
       const found = wanted.length > 0 ? await this.#search(scope, place, wanted) : [];
       const doubted = found.filter(({ text }) => isWithheld(text));
-      const confirmed = doubted.length > 0 ? await this.#keepUsersTexts(scope, doubted) : [];
+      const confirmed = doubted.length > 0 ? await this.#filterUsersTexts(scope, doubted) : [];
       for (const { text } of [...found.filter(({ text }) => !isWithheld(text)), ...confirmed]) inSource.add(text);
     }
     for (const value of fresh) this.#verdicts.set(value, inSource.has(value));

@@ -114,9 +114,9 @@ function findInnerRepository(workspace: string, path: string): string {
 async function describeSubmodules(directory: string, { home, scope }: ToolContext): Promise<string> {
   const { origin, workspace } = scope;
   const { withheld, unreadable } = pathRulesOf(scope);
-  const changed = (await listChangedSubmodules(home, scope)).map((top) => rebasePath(top, origin, workspace));
-  const unshown = changed.filter((top) => top !== directory && isWithin(directory, top));
-  const names = unshown.filter((top) => !withheld(top) && !unreadable(top)).map((top) => relative(workspace, top));
+  const changed = await listChangedSubmodules(home, scope, rebasePath(directory, workspace, origin));
+  const tops = changed.map((top) => rebasePath(top, origin, workspace));
+  const names = tops.filter((top) => !withheld(top) && !unreadable(top)).map((top) => relative(workspace, top));
   return describeNames(
     "these submodules have changes of their own; give each as path, with HEAD or its own commit as ref",
     names,

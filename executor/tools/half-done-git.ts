@@ -7,8 +7,9 @@ import { listSome } from "../../proto/domain/list-some.ts";
 import type { Result } from "../../proto/gen/qi/v1/types.ts";
 import { messageOf, rethrowIfBug } from "../../proto/sys/errors.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
+import { logIfBug } from "../base/bugs.ts";
+import { GitTrace } from "../changes/git-trace.ts";
 import type { CommandOptions } from "../process/command.ts";
-import { GitTrace } from "../process/git-trace.ts";
 import { isWritableIn, type Layout } from "../sandbox/layout.ts";
 import type { ToolContext } from "./tool.ts";
 
@@ -24,12 +25,13 @@ const MAY_BE_HALF_DONE =
 export function guardAgainstHalfDoneGit(context: ToolContext): Pick<CommandOptions, "variables" | "amendResult"> {
   const { scope, sandbox, changes } = context;
   if (!sandbox.writable || sandbox.kind === "host" || scope.unrecorded) return {};
-  const trace = changes.isEffectScanned(scope) ? new GitTrace(context) : undefined;
+  const trace = changes.isEffectScanned(scope) ? new GitTrace(scope, sandbox) : undefined;
   const amendResult = async (result: Result, layout: Layout): Promise<Result> => {
-    const traced = trace?.takeFailedWrites() ?? [];
+    const traced = trace?.finish();
     // A command whose outcome is unknown may still be running, so the model only gets a warning.
-    const attempts = result.outcome === "indeterminate" ? [] : [...traced, ...(await changes.listGitAttempts(scope))];
-    const refused = [...new Set(attempts)].filter((path) => !isWritableIn(layout, path));
+    const attempts =
+      result.outcome === "indeterminate" ? [] : await changes.listGitAttempts(scope, traced).catch(logIfBug);
+    const refused = attempts?.filter((path) => !isWritableIn(layout, path)) ?? [];
     if (refused.length > 0) return failAsHalfDone(result, refused, context);
     return GIT_COULD_NOT_WRITE.test(result.output) ? addNote(result, MAY_BE_HALF_DONE) : result;
   };
@@ -60,7 +62,10 @@ async function takeBack({ scope, changes, sandboxes }: ToolContext): Promise<str
     sandboxes.layoutBuilder(scope).masks.commandEnded(Date.now());
     if (inTheWay.length > 0)
       return `Qi could not take that back, because of ${listSome(inTheWay, MAX_NAMED_PATHS)}. ${look}`;
-    return "Qi has taken back git's work in this command, any commit included. What `git clean`, `git apply` and other programs did stays, and they may have run on half-changed files";
+    const rest = changes.isEffectScanned(scope)
+      ? "It has also taken back the command's moves, copies and removals of source files. What else the command did stays"
+      : "What `git clean`, `git apply` and other programs did stays";
+    return `Qi has taken back git's work in this command, any commit included. ${rest}, and may have used half-changed files`;
   } catch (error) {
     rethrowIfBug(error);
     return `Qi could not take that back: ${messageOf(error)}. ${look}`;

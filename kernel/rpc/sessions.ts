@@ -59,10 +59,10 @@ export function sessionMethods(kernel: Kernel): SessionMethods {
     getSession: (request) =>
       sessions.withSession(request.session, ({ session, summary }) => ({ ...detailOf(session), summary })),
     outline: (request) => sessions.withSession(request.session, ({ session }) => outlineOf(session)),
-    compare: ({ session, reversal = Reversal.create(), diff, all }, { signal }) =>
+    compare: ({ session, reversal = Reversal.create(), diff, all, exact }, { signal }) =>
       sessions.withSession(sessions.requireActive(session).id, async (driver) => {
         await endOrphanedRun(driver, signal);
-        return previewUndo(peers, driver.session, reversal, { diff, all }, signal);
+        return previewUndo(peers, driver.session, reversal, { diff, all, exact }, signal);
       }),
     create: async (request) => createSession(kernel, request),
     rename: ({ session, title }) =>

@@ -61,6 +61,8 @@ export function gatherDeliveryFacts({ history, state, summary, log }: Session): 
     startedAtMs: first?.timeMs ?? 0,
     ownCommits: earlier.map(({ commit }) => commit),
     lastPushed: earlier.findLast(({ pushedTo }) => pushedTo),
+    pullRequest: earlier.findLast(({ pullRequest }) => pullRequest)?.pullRequest ?? "",
+    isEvidenceEarlier: asKind(run.settings, "deliver") !== undefined,
     baseBranch: earlier.findLast(({ baseBranch }) => baseBranch)?.baseBranch ?? "",
     prompts: listPrompts(history, history.segments),
     newPrompt: listPrompts(history, withChanges)[0] ?? listPrompts(history, uncommitted).at(-1) ?? summary.title,

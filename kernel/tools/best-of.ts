@@ -60,8 +60,10 @@ async function makeAttempts(count: number, byMajority: boolean, context: ToolCon
     const message = `No attempt won, so nothing was changed.\n${reports.map(describeShortfall).join("\n")}`;
     return { failure: failureResult("failed", "NO_WINNER", message) };
   }
-  const { winner, why, ...spending } = choice;
-  const { child, ended } = winner;
+  const { winner, why: reason, ...spending } = choice;
+  const { child, ended, work } = winner;
+  const leftBehind = `Its sensitive files are not applied, and stay in ${work.keptWorktree}: ${work.omitted.join(", ")}`;
+  const why = work.omitted.length > 0 ? `${reason} ${leftBehind}` : reason;
   const call = { tool: "apply", arguments: JSON.stringify({ id: child }) };
   const value = AttemptChosen.create({ costUsd: 0, ...spending, child, why, call, text: ended.text });
   return { output: `${child} won: ${why}`, events: [{ $case: "attemptChosen", value }] };

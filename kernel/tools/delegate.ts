@@ -94,7 +94,7 @@ function describeChild(report: ChildReport, index: number): string {
   const heading = `Task ${index + 1}, child ${report.child}`;
   if ("problem" in report) return `[${heading}: ${report.problem}]`;
   const { status, message, missing, text } = report.ended;
-  const { changed, diff, omitted, problem, artifact } = report.work;
+  const { changed, diff, omitted, problem, keptWorktree, artifact } = report.work;
   const lines = [
     `[${heading}: ${status}.${message && ` ${clip(message, MESSAGE_TOKENS)}`}]`,
     clip(text, ANSWER_TOKENS),
@@ -103,7 +103,8 @@ function describeChild(report: ChildReport, index: number): string {
       `[It changed ${changed} file(s) in its own copy. They reach the workspace only if you apply ${report.child}.]`,
     clip(diff, DIFF_TOKENS),
     omitted.length > 0 && `[Left behind, as they are sensitive: ${clip(omitted.join(", "), MESSAGE_TOKENS)}]`,
-    problem && `[Its changes cannot be applied: ${problem}. Tell the user.]`,
+    problem && `[Its changes cannot be applied: ${problem}]`,
+    keptWorktree && `[Tell the user that those files are still in ${keptWorktree}]`,
     `[In full: artifact://${artifact}]`,
   ];
   return lines.filter(Boolean).join("\n");

@@ -1,6 +1,7 @@
 // An occurrence is one firing of a watcher. It may run two things: the condition, a command that exits with 0 if the
 // model is needed, and then the model. Each is a Run whose request is named after the occurrence, so a new kernel finds
 // it and does not repeat it.
+import type { KeptEnvironment } from "../../proto/gen/qi/v1/executor.ts";
 import { DriveRequest, Reversal, type RunCredentials } from "../../proto/gen/qi/v1/kernel.ts";
 import { type Authority, type Result, RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Occurrence, Watcher } from "../../proto/gen/qi/v1/watchers.ts";
@@ -64,11 +65,12 @@ export async function runModel(
 ): Promise<RunOutcome> {
   const { session } = occurrence;
   // A watcher's own `notify` command takes the place of the notice that is set up for the whole home.
-  const options = { ...required(watcher.options, "options"), notifies: !watcher.notify };
+  const options = { ...(await loadOptions(kernel, watcher)), notifies: !watcher.notify };
   const request = { session, request: session, prompt: watcher.prompt, options };
   const outcome = await runToEnd(kernel, watcher, { request, internal: { note: noteOn(watcher, occurrence) } }, stop);
   // Otherwise every Run that changed nothing, or whose changes a branch now has, would leave a worktree for the user to drop.
-  const isDelivered = outcome.ended.status === "completed" && outcome.ended.delivery?.isOnBranch;
+  const { status, delivery } = outcome.ended;
+  const isDelivered = status === "completed" && delivery?.isOnBranch && delivery.omitted.length === 0;
   if (outcome.settings.worktree && (isDelivered || hasCompletedWithoutChanges(outcome)))
     await dropWorktree(kernel, watcher, session);
   return outcome;
@@ -127,9 +129,10 @@ async function runCondition(
   { session }: Occurrence,
   stop: AbortSignal,
 ): Promise<Result> {
-  const authority = await issueConditionAuthority(kernel.peers, watcher);
+  const current = await loadOptions(kernel, watcher);
+  const authority = await issueConditionAuthority(kernel.peers, { ...watcher, options: current });
   const { sandbox, policy } = authority;
-  const options = { ...required(watcher.options, "options"), worktree: false, sandbox, policy };
+  const options = { ...current, worktree: false, sandbox, policy };
   const kind = { $case: "command", value: { command: watcher.condition, unsandboxed: false } } as const;
   const internal = { authority, commandTimeoutMs: COMMAND_TIMEOUT_MS };
   for (let tries = 1; ; tries += 1) {
@@ -143,6 +146,16 @@ async function runCondition(
   }
 }
 
+async function loadOptions(kernel: Kernel, watcher: Watcher): Promise<RunOptions> {
+  const { environment } = await loadEnvironment(kernel, watcher);
+  const { withCurrentBans } = await import("./bans.ts");
+  return withCurrentBans(watcher, environment);
+}
+
+function loadEnvironment({ peers }: Kernel, { id }: Watcher): Promise<KeptEnvironment> {
+  return retryWhileUnavailable(() => peers.executor.getEnvironment({ owner: id }));
+}
+
 async function runToEnd(
   kernel: Kernel,
   watcher: Watcher,
@@ -150,9 +163,7 @@ async function runToEnd(
   stop: AbortSignal,
 ): Promise<RunOutcome> {
   const { id, workspace, secrets } = watcher;
-  const { environment, withheld } = await retryWhileUnavailable(() =>
-    kernel.peers.executor.getEnvironment({ owner: id }),
-  );
+  const { environment, withheld } = await loadEnvironment(kernel, watcher);
   const credentials = { handle: id, secrets, withheld, environment };
   const whole = DriveRequest.create({ ...request, workspace, credentials });
   const run = await startRun(kernel, whole, stop, { ...internal, watcher: id });

@@ -1,5 +1,6 @@
 // Where Qi keeps things: the layout of its home, and the directory of its sockets.
 import { randomBytes } from "node:crypto";
+import { homedir } from "node:os";
 import { basename, join } from "node:path";
 import type { SessionRef } from "../gen/qi/v1/types.ts";
 import { Refusal } from "./errors.ts";
@@ -101,4 +102,9 @@ function checkId(name: string): string {
 /** The directories that no tool may reach. */
 export function privateDirectories(home: string): string[] {
   return [home, socketDirectory(home)];
+}
+
+/** Expands a leading `~` to the user's home directory, which is not Qi's home. */
+export function expandHome(path: string, { HOME }: { HOME?: string }): string {
+  return path.replace(/^~(?=\/|$)/, () => HOME ?? homedir());
 }

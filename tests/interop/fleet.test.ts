@@ -81,7 +81,7 @@ fleet(
     const exact = tasks["org/exact"];
     expect([code, exact], stderr).toMatchObject([
       0,
-      { status: "completed", verified: true, steps: 3, changed: 5, commit: repo.git("rev-parse", "topic").trim() },
+      { status: "completed", verified: true, steps: 3, changed: 6, commit: repo.git("rev-parse", "topic").trim() },
     ]);
     expect([exact.costUsd, exact.patch]).toEqual([
       expect.closeTo(0.00033, 6),
@@ -95,6 +95,7 @@ fleet(
     expect([fingerprint().equals(before), existsSync(join(client.root, "escaped"))]).toEqual([true, false]);
     repo.git("checkout", "-q", "topic");
     repo.git("apply", exact.patch);
+    expect(repo.read("inner/f")).toBe("\n");
     expect(["dir", "latin.txt", "b in", "x.log"].map((name) => repo.read(name, "latin1"))).toEqual([
       ...["new\n", "caf\xe9\r\nx\n", "\0\x01"],
       undefined,

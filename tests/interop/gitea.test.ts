@@ -91,6 +91,12 @@ for (const fate of ["kept", "deleted"]) {
         return run(home, workspace, [turns, "Done."], ["--allow", "write", "--pr", "--branch", "fix"], options);
       };
       await deliver([write("wanted", "1"), write("unwanted", "1")]);
+      const pushOnly = {
+        env: { GITEA_TOKEN: gitea.token, GITEA_SERVER_URL: gitea.url },
+        command: ["run", "add", "--continue"],
+      };
+      if (fate === "kept")
+        await run(home, workspace, [write("second", "1"), "Done."], ["--allow", "write", "--push"], pushOnly);
       const maintainer = home.workspace();
       const identity = ["-c", "user.name=m", "-c", "user.email=m@example.invalid"];
       maintainer.git("clone", "-q", "--branch", "fix", ...identity, gitea.withLogin(fate), ".");

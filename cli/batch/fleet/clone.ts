@@ -1,9 +1,10 @@
 // Clones a fleet task's repository into a temporary folder, and later creates a patch of the Run's changes.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cp } from "node:fs/promises";
+import { cp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { ONLY_QI_PUSHES } from "../../../proto/domain/push-guard.ts";
 import { holdsSecret } from "../../../proto/domain/secrets.ts";
 import type { Fingerprint } from "../../../proto/gen/qi/v1/types.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
@@ -14,8 +15,7 @@ import type { RepositoryTask } from "./protocol.ts";
 import { MAX_FILE_BYTES } from "./temporal-client.ts";
 
 const GIT_TIMEOUT_MS = 30 * 60_000;
-/** The push URL is invalid on purpose, so that a command's push fails. A delivery does not read it. */
-const CLONE_CONFIG = ["user.name=qi", "user.email=fleet@qi.invalid", "remote.origin.pushurl=/dev/null"];
+const CLONE_CONFIG = ["user.name=qi", "user.email=fleet@qi.invalid", `remote.origin.pushurl=${ONLY_QI_PUSHES}`];
 const SUBMODULE_MODE = "160000";
 
 interface GitOptions {
@@ -128,8 +128,15 @@ async function createPatch(
   const tracked = entries.map((entry) => entry.slice(entry.indexOf("\t") + 1));
   const deleted = new Set(await list("diff-files", "--ignore-submodules", "--name-only", "--diff-filter=D"));
   await updateIndex(["--force-remove"], [...deleted]);
-  // git lists a nested repository with a trailing slash, and it is left out.
-  const added = (await list("ls-files", "--others", "--exclude-standard")).filter((path) => !path.endsWith("/"));
+  // git lists a nested repository with a trailing slash. Once that has lost its .git, its files are listed.
+  const listAdded = async (): Promise<string[]> => {
+    const paths = await list("ls-files", "--others", "--exclude-standard");
+    const nested = paths.filter((path) => path.endsWith("/"));
+    for (const path of nested)
+      await rm(Buffer.concat([Buffer.from(`${cwd}/`), Buffer.from(`${path}.git`, "latin1")]), { recursive: true });
+    return nested.length > 0 ? listAdded() : paths;
+  };
+  const added = await listAdded();
   const remaining = tracked.filter((path) => !deleted.has(path));
   await updateIndex(["--add", "--remove", "--replace"], [...remaining, ...added]);
 

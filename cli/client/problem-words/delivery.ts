@@ -77,6 +77,10 @@ export const DELIVERY_WORDS: Record<keyof typeof DELIVERY_PROBLEMS, ProblemWords
     en: "{message} Name another with --remote.",
     zh: "远程 {remote} 需要辅助程序。Qi 只通过 HTTP、SSH、git 协议或本地路径推送。请用 --remote 指定另一个。",
   },
+  remotePushesElsewhere: {
+    en: "{message} Add a remote whose url is the one to push to, and name it with --remote.",
+    zh: "远程 {remote} 从 {url} 获取，但它的 pushurl 是 {pushUrl}。请添加一个 url 就是推送目标的远程，并用 --remote 指定它。",
+  },
   remoteIsWritable: {
     en: "{message} Move it, or name another with --remote.",
     zh: "远程 {remote} 位于 {path}，运行可以写入那里，而推送会执行它的钩子。请移走它，或用 --remote 指定另一个。",

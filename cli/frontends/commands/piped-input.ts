@@ -1,8 +1,9 @@
 // Attaches piped stdin to a prompt, as in `cat log | qi run "explain this log"`.
 
 import { once } from "node:events";
-import { fstatSync, statSync } from "node:fs";
+import { fstatSync, readdirSync, statSync } from "node:fs";
 import { messageOf, Refusal } from "../../../proto/sys/errors.ts";
+import { platform } from "../../../proto/sys/platform.ts";
 import { type Invocation, warn } from "./invocation.ts";
 
 /** A timeout is needed because many programs spawn commands with a stdin pipe that they never write to or close. */
@@ -47,10 +48,26 @@ export async function probeStdin({ flags }: Invocation<InputFlags>): Promise<"in
   } catch (error) {
     if (!timeout.aborted)
       throw new Refusal(`Stdin cannot be read: ${messageOf(error)}. To leave it out, add </dev/null`);
+    if (followsCommandInPipeline()) return awaitSlowCommand();
     // A pending read would keep the process alive, and take bytes that are meant for another reader.
     stdin.destroy();
     return "timeout";
   }
+}
+
+async function awaitSlowCommand(): Promise<"input" | "none"> {
+  warn("Waiting for the output of the command that is piped into Qi.");
+  await once(process.stdin, "readable");
+  return process.stdin.readableLength > 0 ? "input" : "none";
+}
+
+/**
+ * Whether stdin is another process's stdout, and is meant for Qi alone, as in `npm test | tail | qi run`. In a loop that
+ * reads a pipe, Qi's parent has the same stdin. Only Linux shows this, in /proc.
+ */
+function followsCommandInPipeline(): boolean {
+  if (!platform.hasProcFiles || !fstatSync(0).isFIFO() || isStdin(`/proc/${process.ppid}/fd/0`)) return false;
+  return readdirSync("/proc").some((name) => /^\d+$/.test(name) && isStdin(`/proc/${name}/fd/1`));
 }
 
 /** True if the path is the same file as stdin (same device and inode), as /dev/stdin is. */
@@ -61,7 +78,7 @@ function isStdin(path: string | undefined): boolean {
     const stdin = fstatSync(0);
     return file.dev === stdin.dev && file.ino === stdin.ino;
   } catch {
-    // A bad path is reported later, by the code that reads the flag.
+    // A flag's bad path is reported later, by the code that reads it.
     return false;
   }
 }

@@ -88,7 +88,7 @@ async function addWatcherCommand(invocation: Invocation<WatchFlags>, text: strin
   return withConnection(invocation, (qi) =>
     withStopSignals(async (cancel) => {
       const prompt = (await expandPrompt(qi, setup, typed)) ?? typed;
-      const watcher = await addWatcher(qi, { workspace, prompt, watch: flags, settings, environment }, cancel);
+      const watcher = await addWatcher(qi, { paths: setup.paths, prompt, watch: flags, settings, environment }, cancel);
       for (const caution of watcher.options?.cautions ?? []) warn(describeProblem(caution));
       for (const path of watcher.paths) {
         const isGlob = /[*?[{]/.test(path);

@@ -2,13 +2,12 @@
 
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { createInterface, type Interface } from "node:readline";
-import { findPrivateOverlap } from "../../../proto/sys/paths.ts";
+import { expandHome, findPrivateOverlap } from "../../../proto/sys/paths.ts";
 import type { Connection } from "../../client/client.ts";
 import { describeError } from "../../client/errors.ts";
 import { SessionSetup } from "../../client/session-setup.ts";
 import { listSessions } from "../../client/sessions.ts";
 import { resolveWorkspace } from "../../settings/flags.ts";
-import { expandHome } from "../../supervisor/home.ts";
 import { oneLine, plain } from "../../view/text.ts";
 import { sayIn, type Translate } from "../../view/words/index.ts";
 import type { Invocation } from "../commands/invocation.ts";

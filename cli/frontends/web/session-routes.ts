@@ -41,7 +41,7 @@ export function addSessionPageRoutes(app: App, qi: Connection): void {
     const { id, status } = await findUnarchived(qi, c.req.param("id"));
     // `compare` would end a Run that is waiting for its client to reconnect, and these routes must be read-only.
     if (status === "running") throw new Refusal("A diff is shown once the Run has ended.");
-    const { exactDiff: _, ...comparison } = await readChanges(qi, id, c.req.query("run") ?? "");
+    const comparison = await readChanges(qi, id, c.req.query("run") ?? "");
     return c.json(comparison);
   });
   // `prepared` is the hash of the artifact that holds the image as the model got it.

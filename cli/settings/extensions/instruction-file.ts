@@ -1,10 +1,10 @@
 // Reads one instruction file, such as an AGENTS.md, with the files that it imports by `@path`.
+
 import { realpathSync, statSync } from "node:fs";
 import { basename, dirname, extname, relative, resolve } from "node:path";
 import { isSecretName } from "../../../proto/domain/mcp-variables.ts";
 import { Refusal } from "../../../proto/sys/errors.ts";
-import { isWithin } from "../../../proto/sys/paths.ts";
-import { expandHome } from "../../supervisor/home.ts";
+import { expandHome, isWithin } from "../../../proto/sys/paths.ts";
 import { createTryReading, explainUnreadable, hasEntry, type Warn } from "./mistakes.ts";
 import { checkBelongsToProject, projectRootOf, type Scope, type SearchRoots } from "./places.ts";
 import { readTextFile } from "./text-file.ts";

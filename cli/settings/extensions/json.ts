@@ -1,5 +1,5 @@
 import { Refusal } from "../../../proto/sys/errors.ts";
-import { readText } from "../file.ts";
+import { readText } from "../../../proto/sys/settings-file.ts";
 import { type ParseError, parseJsonc, printParseErrorCode, visitJsonc } from "./formats.ts";
 
 const MAX_DEPTH = 100;

@@ -1,7 +1,7 @@
 // Parses the extension files that discover.ts found. It is imported lazily, only if there are any.
 import { rethrowIfBug } from "../../../proto/sys/errors.ts";
+import { readText } from "../../../proto/sys/settings-file.ts";
 import type { ConfigPaths } from "../config-paths.ts";
-import { readText } from "../file.ts";
 import { listPackagedResources, readLock, userLockPath } from "../packages/lock.ts";
 import type { FoundExtensions } from "./found.ts";
 import { readAgent, readSkill, readTemplate } from "./markdown.ts";

@@ -1,8 +1,8 @@
 // Reads the MCP servers and packages that a repository declares. They have no effect until their files are trusted.
 import { statSync } from "node:fs";
 import { join, relative } from "node:path";
+import { readText } from "../../../proto/sys/settings-file.ts";
 import type { ConfigPaths } from "../config-paths.ts";
-import { readText } from "../file.ts";
 import { type Lock, parseLock } from "../packages/lock.ts";
 import { isTrusted, type TrustableFile } from "../trust.ts";
 import { createTryReading, explainUnreadable, hasEntry, type TryReading, type Warn } from "./mistakes.ts";

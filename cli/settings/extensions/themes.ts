@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { parseAs, readText } from "../file.ts";
+import { readText } from "../../../proto/sys/settings-file.ts";
+import { parseAs } from "../file.ts";
 import { Version } from "../schema.ts";
 import { choice } from "../value-schemas.ts";
 import type { Resource } from "./places.ts";

@@ -3,10 +3,11 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { Refusal } from "../../../proto/sys/errors.ts";
+import { readText } from "../../../proto/sys/settings-file.ts";
 import { parseJson } from "../extensions/json.ts";
 import type { TryReading } from "../extensions/mistakes.ts";
 import type { Resource, Scope } from "../extensions/places.ts";
-import { readText, validate } from "../file.ts";
+import { validate } from "../file.ts";
 import { Version } from "../schema.ts";
 import { listManifestResources, MANIFEST, PackageId, parseManifest } from "./manifest.ts";
 

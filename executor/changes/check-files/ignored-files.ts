@@ -1,8 +1,9 @@
-// Stamps the files that no snapshot covers, such as build output, dependencies and `.env`. A check may have failed for
+// Stamps the files that no snapshot covers, such as build output and `.env`. A check may have failed for
 // one of those, so its failure is remembered together with their stamp.
 import type { CheckRunFiles } from "../../../proto/gen/qi/v1/checks.ts";
 import { sha256 } from "../../../proto/sys/hash.ts";
 import { MAX_STAMPED_FILES } from "../../base/limits.ts";
+import { dependencyDirectoryOf } from "../../files/generated-directories.ts";
 import { gitFileOf } from "../git-files.ts";
 import type { Workspace } from "../workspace.ts";
 import { isReport } from "./listing.ts";
@@ -21,7 +22,10 @@ export async function stampIgnoredFiles(workspace: Workspace, files: CheckRunFil
   const changed = await ChangedFiles.load(workspace);
   const restored = files === "baseline" ? await changed.listUsersBuiltCode(true) : undefined;
   const states: string[] = [];
-  for (const [path, stats] of tree.walk(".", (directory) => !gitFileOf(directory) && !CACHE.test(`${directory}/`))) {
+  // Installed dependencies are many, and a known result depends on them in another way.
+  const enters = (directory: string): boolean =>
+    !gitFileOf(directory) && !CACHE.test(`${directory}/`) && !dependencyDirectoryOf(`${directory}/`);
+  for (const [path, stats] of tree.walk(".", enters)) {
     if (stats.isDirectory() || changed.listing.files.has(path) || gitFileOf(path) || isLeftByTests(path)) continue;
     if (states.length >= MAX_STAMPED_FILES) return undefined;
     const { size, mtime } = restored?.get(path) ?? { size: stats.size, mtime: stats.mtimeNs / 1000n };

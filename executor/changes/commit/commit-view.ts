@@ -16,18 +16,17 @@ import type { UndoStep } from "../undo/step.ts";
 import { Workspace } from "../workspace.ts";
 import { DIRECTORY_MODE, LINK_MODE, readTree, SUBMODULE_MODE, type TreeEntry } from "./git-tree.ts";
 
-/** The source files outside a subdirectory workspace that differ from a commit, by encoded paths from the `top`. */
-export interface OutsideDifferences {
-  top: string;
-  paths: string[];
-}
-
 /**
- * Whether the workspace still has the files with that snapshot, and the commit has just those. For a subdirectory that
- * is never known, since a snapshot does not say how the rest of the repository stood.
+ * Whether the workspace still has the files with that snapshot, and the commit has just those. A snapshot does not cover
+ * the rest of a subdirectory's repository, so if it `isEarlier` than this Run, how that stood is not known.
  */
-export async function hasSameFiles(workspace: Workspace, commit: string, snapshot: string): Promise<boolean> {
-  if (workspace.prefix) return false;
+export async function hasSameFiles(
+  workspace: Workspace,
+  commit: string,
+  snapshot: string,
+  isEarlier: boolean,
+): Promise<boolean> {
+  if (workspace.prefix && (isEarlier || (await listOutsideDifferences(workspace, commit)).length > 0)) return false;
   const { listing } = await ChangedFiles.load(workspace);
   if (listing.snapshot() !== snapshot) return false;
   const git = new GitWriter(workspace.home, workspace.scope);
@@ -40,10 +39,10 @@ export async function prepareCommitView(workspace: Workspace, commit: string, di
   await replaceFiles(workspace, git, directory, await listDifferences(workspace, listing, git, commit));
 }
 
-export async function listOutsideDifferences(workspace: Workspace, commit: string): Promise<OutsideDifferences> {
+/** Lists the source files outside a subdirectory workspace that differ from the commit, by their paths from the top. */
+async function listOutsideDifferences(workspace: Workspace, commit: string): Promise<string[]> {
   const { home, store, scope, prefix } = workspace;
   const top = decodePath(workspace.repositoryTop);
-  if (!prefix) return { top, paths: [] };
   // The rest of the repository is the user's own, even beside a worktree.
   const users = new Workspace(home, store, { ...scope, workspace: scope.origin });
   const names = await listUncommitted(users.gitReader(), commit, [`:(top,literal,exclude)${decodePath(prefix)}`]);
@@ -52,20 +51,15 @@ export async function listOutsideDifferences(workspace: Workspace, commit: strin
     !name.endsWith("/") &&
     !dependencyDirectoryOf(name) &&
     !users.isSensitive(users.pathOf(join(top, decodePath(name))));
-  return { top, paths: names.filter(isSource) };
+  return names.filter(isSource);
 }
 
-export async function prepareRepositoryView(
-  workspace: Workspace,
-  commit: string,
-  paths: readonly string[],
-  directory: string,
-): Promise<void> {
+export async function prepareRepositoryView(workspace: Workspace, commit: string, directory: string): Promise<void> {
   const git = new GitWriter(workspace.home, workspace.scope);
   const committed = await readTree(git, commit);
   const tree = new FileTree(directory);
   const versions = new Map<string, TreeEntry | undefined>();
-  for (const path of paths) {
+  for (const path of await listOutsideDifferences(workspace, commit)) {
     const entry = committed.get(path);
     const isFileInCommit = entry && entry.mode !== DIRECTORY_MODE && entry.mode !== SUBMODULE_MODE;
     if (isFileInCommit) versions.set(path, entry);
@@ -89,6 +83,13 @@ async function replaceFiles(
     steps.push({ path, now: tree.entryAt(path), target: entry && (await loadEntry(git, entry)) });
   }
   applyToView(workspace, tree, steps);
+  // A checkout has no empty directory, and a check may take each directory for a package.
+  const parents = new Set(steps.flatMap(({ path, target }) => (target ? [] : ancestorsOf(path))));
+  for (const path of [...parents].sort((a, b) => b.length - a.length)) {
+    tree.refresh();
+    const isEmpty = path !== "." && tree.isDirectory(path) && tree.list(path).length === 0;
+    if (isEmpty) applyToView(workspace, tree, [{ path, now: tree.entryAt(path), target: undefined }]);
+  }
 }
 
 /** Returns the commit's version of each path in the workspace that differs. Undefined stands for no file. */

@@ -56,7 +56,10 @@ async function describeRecording(set: ChangeSet, mayGrow: boolean): Promise<Part
     const isUndoable = mayGrow || (await hasAnythingToUndo(set, all));
     const bytes = isUndoable ? recording.measureBytes() : 0;
     workspace.store.sql("UPDATE recordings SET file_bytes = ? WHERE key = ?").run(bytes, recording.key);
-    const isNoteworthy = source.length > 0 || summary.ignored.some(({ path }) => !isGenerated(path));
+    const isEditedByHand = ({ path }: Change): boolean =>
+      !gitFileOf(path) && (set.histories.get(path) ?? []).some(({ byHand }) => byHand);
+    const isNoteworthy =
+      source.length > 0 || all.some(isEditedByHand) || summary.ignored.some(({ path }) => !isGenerated(path));
     return {
       manifest: isUndoable ? recording.id : "",
       changes: source.slice(0, MAX_LISTED_CHANGES).map(describeChange),

@@ -48,6 +48,12 @@ export class Standings {
     return rows.map((row) => ({ ...row, paths: row.paths === null ? undefined : JSON.parse(row.paths) }));
   }
 
+  /** Lists the workspaces that have recordings which are not accepted. */
+  listWorkspaces(): string[] {
+    const query = "SELECT DISTINCT workspace FROM standings WHERE standing != 'accepted'";
+    return this.#store.sql(query).pluck().all() as string[];
+  }
+
   /** Returns the commits at which the unaccepted recordings were last known to leave the workspace. */
   listHeads(workspace: string): string[] {
     const query = "SELECT DISTINCT head FROM standings WHERE workspace = ? AND standing != 'accepted'";

@@ -7,18 +7,18 @@ import { decodePath } from "../../files/tree/encoded-paths.ts";
 import type { Change } from "../change.ts";
 import type { ChangeSet } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
-import { buildPatch } from "../report/patch.ts";
+import { buildExactPatch, buildPatch } from "../report/patch.ts";
 import { describeChange, sourceChanges, summarize } from "../report/summary.ts";
 import type { ApplyOutcome } from "./apply.ts";
 import type { UndoPlan } from "./plan.ts";
 import { refHistoriesOf } from "./refs.ts";
 
 /** Describes the changes as they were recorded, regardless of the files' current state. */
-export function describeChanges(set: ChangeSet): Comparison {
+export function describeChanges(set: ChangeSet, isExact: boolean): Comparison {
   const all = set.netChanges();
   const source = sourceChanges(set, all);
   return Comparison.create({
-    ...buildPatch(set, source),
+    ...(isExact ? buildExactPatch(set, source) : buildPatch(set, source)),
     changes: source.map(describeChange),
     summary: summarize(set, all, refHistoriesOf(set)),
     unrestorable: set.unrestorable,

@@ -1,22 +1,22 @@
 // A scan does not see who changed a file, nor what git tried in vain. This infers both from the state in which a command
 // has left the repository. A "name" here is an encoded path from the repository's top.
-import { join } from "node:path";
+import { join, posix } from "node:path";
 import { MAX_DIGESTED_BYTES } from "../../base/limits.ts";
 import { blobIdOf } from "../../files/git/blob-id.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { kindOf } from "../../files/tree/entry.ts";
+import { FileTree } from "../../files/tree/file-tree.ts";
 import type { Change } from "../change.ts";
 import { ChangeSet } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
-import { compareReflog, type Move } from "../reflog.ts";
+import type { TracedGit } from "../git-trace.ts";
+import { compareReflog } from "../reflog.ts";
 import { classifyPaths } from "../report/classify.ts";
 import { readAll, readContent } from "../store/contents.ts";
 import type { Workspace } from "../workspace.ts";
 import { listChangedEntries } from "./index-entries.ts";
 
 const LOOSE_OBJECT = /^objects\/([\da-f]{2})\/([\da-f]{38,})$/;
-/** Matches the reflog's messages for the moves of HEAD that need not write any file. */
-const LEAVES_FILES = /^(commit|reset)\b/;
 const INDEX_LINE = /^(.) \d+ (\w+) \d\t(.*)$/s;
 
 export class ScannedGit {
@@ -34,21 +34,26 @@ export class ScannedGit {
   }
 
   /**
-   * Lists files that git has evidently tried to change, by their absolute paths in the sandbox. Those are the files of a
-   * new stash, and those that git has failed to remove, which it does not trace as an error (see process/git-trace.ts).
+   * Lists the files that git has tried to change, by their absolute paths in the sandbox. The trace lacks those that it
+   * failed to remove, since git only warns of them. They are in the new stash, or have left the index but not the disk.
    */
-  async listAttempts(): Promise<string[]> {
-    const names = [...(await this.#listStashed()), ...(await this.#listLeftBehind())];
-    return [...new Set(names)].map((name) => decodePath(join(this.#workspace.repositoryTop, name)));
+  async listAttempts({ failedWrites, hasStashedAll, hasUpdatedFiles }: TracedGit): Promise<string[]> {
+    const stashed = hasStashedAll ? await this.#listStashed() : [];
+    const leftBehind = hasUpdatedFiles ? await this.#listLeftBehind() : [];
+    const paths = [...stashed, ...leftBehind].map((name) => decodePath(join(this.#workspace.repositoryTop, name)));
+    return [...new Set([...failedWrites, ...paths])];
   }
 
-  /** Returns the changes in git's directory, and those that gave a file a content that git already had. */
+  /**
+   * Returns the changes that git may have made: those in its own directory, the removals of source files, and those that
+   * gave a file a content that git already had. A stash may also have removed ignored files.
+   */
   async listGitChanges(): Promise<Change[]> {
     const set = this.#set;
     await classifyPaths(set);
     const changes = [...set.histories.values()].flat();
     const withOldContent = await this.#findOldContents(changes.filter(({ path }) => !gitFileOf(path)));
-    const hasStashed = this.#listMoves("stash").length > 0;
+    const hasStashed = this.#listNewStashes().length > 0;
     return changes.filter(({ path, after }) => {
       if (gitFileOf(path)) return true;
       return !after || kindOf(after) === "directory" ? set.isSource(path) || hasStashed : withOldContent.has(path);
@@ -62,14 +67,17 @@ export class ScannedGit {
   async listInTheWay(gitChanges: readonly Change[]): Promise<string[]> {
     const { prefix } = this.#workspace;
     const takenBack = new Map(gitChanges.map((change) => [change.path, change]));
-    const toPaths = (name: string): string[] => (name.startsWith(prefix) ? [name.slice(prefix.length)] : []);
-    const staged = (await this.#listStaged()).flatMap(toPaths);
+    const whole = new FileTree(decodePath(this.#workspace.repositoryTop));
+    const staged = (await this.#listChangedInIndex()).map((name) => posix.relative(`/${prefix}`, `/${name}`));
     const paths = staged.filter((path) => this.#set.histories.has(path) && !takenBack.has(path));
     for (const { id, name } of await this.#listNewBlobs()) {
-      const [path] = toPaths(name);
+      const path = posix.relative(`/${prefix}`, `/${name}`);
       // git has only seen the placeholder of a sensitive file.
-      if (path === undefined || this.#workspace.isSensitive(path)) continue;
-      const content = this.#readAfterwards(path, takenBack.get(path));
+      if (this.#workspace.isSensitive(path)) continue;
+      // A file outside the workspace lacks that content if the user has stashed it meanwhile.
+      const content = name.startsWith(prefix)
+        ? this.#readAfterwards(path, takenBack.get(path))
+        : this.#readFile(name, whole);
       if (!content || blobIdOf(content, id) !== id) paths.push(path);
     }
     return [...new Set(paths)].map(decodePath);
@@ -77,7 +85,7 @@ export class ScannedGit {
 
   async #listStashed(): Promise<string[]> {
     const names: string[] = [];
-    for (const { to: stash } of this.#listMoves("stash")) {
+    for (const stash of this.#listNewStashes()) {
       names.push(...(await this.#list(["diff-tree", "-r", "--name-only", "-z", `${stash}^`, stash])));
       // The third parent, if there is one, has the untracked files.
       names.push(...(await this.#list(["ls-tree", "-r", "--name-only", "-z", `${stash}^3`])));
@@ -85,35 +93,23 @@ export class ScannedGit {
     return names;
   }
 
-  /** Lists the files that have left the index but not the disk. A plain `git reset` leaves such files too, but writes none. */
   async #listLeftBehind(): Promise<string[]> {
-    const staged = await this.#listStaged();
-    if (staged.length === 0) return [];
+    const changed = await this.#listChangedInIndex();
+    if (changed.length === 0) return [];
     const untracked = new Set(await this.#list(["ls-files", "-z", "--others", "--exclude-standard"]));
-    const leftBehind = staged.filter((name) => untracked.has(name));
-    if (leftBehind.length === 0) return [];
-    const hasSwitched = this.#listMoves("HEAD").some(
-      ({ from, to, message }) => from !== to && !LEAVES_FILES.test(message),
-    );
-    const isWrittenFile = ({ path, after, metadata }: Change): boolean =>
-      !gitFileOf(path) && !metadata && kindOf(after) === "file";
-    if (!hasSwitched && !(await this.listGitChanges()).some(isWrittenFile)) return [];
-    return leftBehind;
+    return changed.filter((name) => untracked.has(name));
   }
 
-  /** Lists the names whose entries in the index the command has changed. */
-  async #listStaged(): Promise<string[]> {
+  async #listChangedInIndex(): Promise<string[]> {
     const [change] = this.#set.spansOf(`${this.#workspace.git.own}/index`);
     return (change && (await listChangedEntries(this.#workspace, change))) ?? [];
   }
 
-  /** Lists the lines that the command has added to that reflog. */
-  #listMoves(ref: "HEAD" | "stash"): Move[] {
-    const { own, common } = this.#workspace.git;
-    const path = ref === "HEAD" ? `${own}/logs/HEAD` : `${common}/logs/refs/stash`;
-    const added = compareReflog(this.#set, path).flatMap((span) => span.added);
-    // Dropping a stash rewrites the line of the one after it.
-    return ref === "HEAD" ? added : added.filter(({ to }) => this.#newObjects.has(to));
+  /** Lists the commits of the stashes that the command has made, and has not dropped. */
+  #listNewStashes(): string[] {
+    const spans = compareReflog(this.#set, `${this.#workspace.git.common}/logs/refs/stash`);
+    // Dropping a stash rewrites the line of the one after it, so a new line need not be a new stash.
+    return spans.flatMap(({ added }) => added.map(({ to }) => to)).filter((commit) => this.#newObjects.has(commit));
   }
 
   /** Returns the paths whose present content git had stored before the command. */
@@ -173,8 +169,8 @@ export class ScannedGit {
     return change.before && readContent(this.#workspace.store, change.before);
   }
 
-  #readFile(path: string): Buffer | undefined {
-    const { store, tree } = this.#workspace;
+  #readFile(path: string, tree: FileTree = this.#workspace.tree): Buffer | undefined {
+    const { store } = this.#workspace;
     const entry = tree.entryAt(path);
     if (!entry || entry.size > MAX_DIGESTED_BYTES || kindOf(entry) === "directory") return undefined;
     return kindOf(entry) === "file" ? readAll(tree.open(path)) : readContent(store, entry);

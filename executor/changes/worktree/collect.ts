@@ -41,12 +41,17 @@ export async function collectChildWork(
       if (hasWorktree) childChanges = await changes.call(scope, "exportChildChanges", [scope, parent]);
     } catch (error) {
       logIfBug(error);
-      problem = `${messageOf(error)}. They are still in ${scope.workspace}`;
+      problem = messageOf(error);
     }
-    work = { ...(await describeChildWork(childChanges, request.answer, parentArtifacts, secrets)), problem };
+    const keptWorktree = problem || childChanges.omitted.length > 0 ? scope.workspace : "";
+    work = {
+      ...(await describeChildWork(childChanges, request.answer, parentArtifacts, secrets)),
+      problem,
+      keptWorktree,
+    };
     writeDurably(pathOf(parentArtifacts, child.id), ChildWork.encode(work).finish());
   }
-  if (!work.problem) await removeWorktree(home, child);
+  if (!work.keptWorktree) await removeWorktree(home, child);
   return work;
 }
 
@@ -55,7 +60,7 @@ async function describeChildWork(
   answer: string,
   artifacts: Artifacts,
   secrets: CallSecrets,
-): Promise<Omit<ChildWork, "problem">> {
+): Promise<Omit<ChildWork, "problem" | "keptWorktree">> {
   const { text: diff } = await secrets.mask(childChanges.diff);
   return {
     ...childChanges,

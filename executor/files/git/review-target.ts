@@ -25,6 +25,7 @@ export async function findReviewTarget(home: string, request: ReviewTargetReques
   const uncommitted = await ask("--no-optional-locks", "status", "--porcelain", NOT_INTO_SUBMODULES, ...here);
   const committed = commit === head ? "" : await ask("diff-tree", "-r", "--name-only", commit, head, ...here);
   // If git has failed, the model's own tool will say why.
-  const isClean = uncommitted === "" && committed === "" && (await listChangedSubmodules(home, scope)).length === 0;
+  const isClean =
+    uncommitted === "" && committed === "" && (await listChangedSubmodules(home, scope, scope.origin)).length === 0;
   return { kind: isClean ? "nothing" : "changes", commit };
 }

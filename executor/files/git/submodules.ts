@@ -16,8 +16,8 @@ import {
 export const NOT_INTO_SUBMODULES = "--ignore-submodules=dirty";
 const SUBMODULE_IN_INDEX = /^160000 \w+ \d\t(.*)$/s;
 
-/** Lists the workspace's submodules, at any depth, that have uncommitted changes. The paths are the sandbox's. */
-export async function listChangedSubmodules(home: string, scope: Scope): Promise<string[]> {
+/** Lists the submodules below a directory, at any depth, that have uncommitted changes. All paths are the sandbox's. */
+export async function listChangedSubmodules(home: string, scope: Scope, directory: string): Promise<string[]> {
   const project = findProjectRepository(home, scope);
   const sourceOf = makeSourceLocator(scope, project);
   const readerOf = (repository: Repository): GitReader =>
@@ -29,11 +29,13 @@ export async function listChangedSubmodules(home: string, scope: Scope): Promise
     for (const line of (await readerOf(outer).list(["ls-files", "-z", "--stage"])) ?? []) {
       const name = SUBMODULE_IN_INDEX.exec(line)?.[1];
       const top = name && join(outer.top, name);
-      const isInside = top && isWithin(scope.origin, top) && tryRealpath(sourceOf(top)) === sourceOf(top);
+      const isInside =
+        top && (isWithin(directory, top) || isWithin(top, directory)) && tryRealpath(sourceOf(top)) === sourceOf(top);
       const inner = isInside ? findRepository(top, sourceOf) : undefined;
       // A submodule that is not checked out leads to the repository around it.
       if (!inner || inner.top !== top || repositories.some((each) => each.top === top)) continue;
       repositories.push(inner);
+      if (isWithin(top, directory)) continue;
       const status = await readerOf(inner).run(["--no-optional-locks", "status", "--porcelain", NOT_INTO_SUBMODULES]);
       if (status?.length) changed.push(top);
     }

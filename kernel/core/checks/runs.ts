@@ -78,10 +78,13 @@ export function callForRun(run: RunState, { check, files, isFresh }: WantedRun):
   // An install or a build since the baseline may have mended its failure, which must then not count against the Run.
   const mayBeMended =
     files === "original" && run.workspaceDiff?.ignoredStamp && !currentResult(run, check, "baseline")?.outcome?.passed;
+  // A pass that is remembered from an earlier Run may be stale, and must not vouch for tests that the Run has changed.
+  const baseline = currentResult(run, check, "baseline")?.outcome;
+  const mayBeStale = files === "original" && (!baseline || (baseline.reused && baseline.passed));
   const wanted = {
     files,
     // The executor may answer with a result that it already has for the same files.
-    reuses: files !== "final" && isLikeBaseline && !isFresh && !mayBeMended,
+    reuses: files !== "final" && isLikeBaseline && !isFresh && !mayBeMended && !mayBeStale,
     isContained: files !== "final" && !canActOutside(run),
     snapshot: snapshotFor(run, check, "final"),
     baselineSnapshot,

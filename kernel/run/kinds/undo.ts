@@ -19,14 +19,14 @@ export async function previewUndo(
   { executor }: Peers,
   session: Session,
   reversal: Reversal,
-  { diff, all }: { diff: boolean; all: boolean },
+  { diff, all, exact }: { diff: boolean; all: boolean; exact: boolean },
   signal: AbortSignal,
 ): Promise<Comparison> {
   const { history } = session;
   const { run, recordings, prompt = "" } = all ? findAllChanges(history) : findTarget(session, reversal, diff);
   const settings = { ...(history.lastSettings ?? RunStarted.create()), worktree: worktreeToChange(session, reversal) };
   const scope = scopeOf(session, settings);
-  const request = { scope, manifests: recordings, diff, worktree: reversal.worktree === "apply" };
+  const request = { scope, manifests: recordings, diff, exact, worktree: reversal.worktree === "apply" };
   return { ...(await retryWhileUnavailable(() => executor.compare(request), signal)), run, prompt };
 }
 

@@ -26,6 +26,7 @@ export const DELIVERY_PROBLEMS = {
   remoteProtocolRefused:
     "The remote {remote} needs a helper program. Qi pushes only over HTTP, SSH and git's own protocol, or to a path.",
   remoteIsWritable: "The remote {remote} is at {path}, where a Run can write, and a push would run its hooks.",
+  remotePushesElsewhere: "The remote {remote} fetches from {url}, but has the pushurl {pushUrl}.",
   remoteIsEmpty: "The remote {remote} has no branch, so a push would publish all of the repository's commits.",
   remoteFailed: "git failed at the remote {remote}: {cause}",
   forgeUnknown: "The remote {remote}, at {url}, is not known to be on GitHub or Gitea.",

@@ -237,6 +237,27 @@ sandboxed("a pass from before the user rebuilt an ignored file is not held again
   expect(later.result.checks[0]).toMatchObject({ broken: [], alreadyFailing: ["is built"] });
 });
 
+sandboxed("a remembered pass does not approve a test that was gutted after it had turned red", async () => {
+  const workspace = withBuild("1");
+  await work(workspace, [write("notes", "1")]);
+  workspace.write("dist/want.js", "export default 100;");
+  expect(verdict(await work(workspace, [edit("test/built.test.js", "sum(1, 0), want", "1, 1")]))).toBe("review");
+});
+
+sandboxed("a remembered pass is not given up for a baseline on what the Run has built", async () => {
+  const reader =
+    'import fs from "node:fs";\ntest("is built", () => assert.equal(fs.readFileSync("dist/want.json"), "1\\n"));';
+  const workspace = project({ ".gitignore": "dist\n", "test/built.test.js": testFile(reader), "sum.js": SUM });
+  workspace.write("dist/want.json", "1\n");
+  await work(workspace, [write("notes", "1")]);
+  const broken = await work(
+    workspace,
+    [sh("echo 'echo 2 > dist/want.json' > gen.sh"), sh("sh gen.sh")],
+    ["--no-new-failures"],
+  );
+  expect([verdict(broken), broken.result.checks[0].broken]).toEqual(["unverified", ["is built"]]);
+});
+
 const UPGRADE = `mv node_modules/adder node_modules/.old && cp -r v2 node_modules/adder && rm -r node_modules/.old`;
 const withAdder = (installed: string) => {
   const workspace = project({ ".gitignore": "node_modules\n", "sum.js": 'export { sum } from "adder";\n' });
@@ -403,4 +424,12 @@ sandboxed("a bent test that a redo brings back beside a conflict still needs a r
   workspace.write("notes", "the user's\n");
   expect((await home.qi(["redo", session])).code).toBe(3);
   expect(verdict(await work(workspace, [write("other.txt", "x")]))).toBe("review");
+});
+
+sandboxed("an end-to-end test and a tests' helper are the check's own, by their usual names", async () => {
+  for (const name of ["cypress/login.cy.js", "cli.bats", "pkg/testutils.js", "lib/testkit.js"]) {
+    const tests = testFile(`import "../${name}";\ntest("loads", () => {});`).replace(".bats", ".js");
+    const workspace = project({ [name]: "// Strict.", "cli.js": "", "test/more.test.js": tests });
+    expect(runsOf(await work(workspace, [FIX, edit(name, "Strict", "Lax")])), name).toContain("original");
+  }
 });

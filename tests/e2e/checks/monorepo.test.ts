@@ -102,3 +102,18 @@ for (const more of [[], ["--worktree"], ["--sandbox", "landlock"], ["--sandbox",
     expect([top.read("lib/index.js"), top.read("lib/new.js")]).toEqual(Array(2).fill("module.exports = 2;\n"));
   });
 }
+
+for (const sandbox of ["local", "landlock"]) {
+  sandboxed(
+    `a delivery's check in the ${sandbox} sandbox can use git, and finds no trace of a new package`,
+    async () => {
+      const { top, workspace } = makeMonorepo();
+      const check = "git rev-parse HEAD && test ! -e ../new";
+      const flags = ["--allow", "write", "--verify", check, "--sandbox", sandbox];
+      const { session } = await run(home, workspace, [write("notes", "1"), "Done."], flags);
+      top.write("new/src/index.js", "");
+      const { code, stderr } = await home.qi(["deliver", session, "--branch", "fix"]);
+      expect([code, top.git("show", "fix:app/notes")], stderr).toEqual([0, "1"]);
+    },
+  );
+}

@@ -21,7 +21,7 @@ function promptsOf(model: Pick<Model, "requests">): string {
 /** Runs a line of shell in which `qi` has a scripted model. The shell's stdin stays open until the test ends it. */
 async function startShell(line: string) {
   const model = await scripted(["Fine."]);
-  const script = `qi() { "$NODE" "$PROGRAM" "$@" ${model.flags.join(" ")}; }; ${line}`;
+  const script = `FLAGS='${model.flags.join(" ")}'; qi() { "$NODE" "$PROGRAM" "$@" $FLAGS; }; ${line}`;
   const env = { ...home.env, NODE: process.execPath, PROGRAM: join(ROOT, "dist/qi.cjs") };
   const child = spawn("sh", ["-c", script], { cwd: home.workspace({ log: LOG, empty: "" }).path, env });
   onTestFinished(() => void child.stdin.destroy());
@@ -69,6 +69,13 @@ test("a long input is attached whole, however many reads it takes", async () => 
   await done;
   const numbers = Array.from({ length: 30_000 }, (_, index) => `${index + 1}\n`).join("");
   expect(promptsOf(model)).toBe(`explain\n\n<attachment name="stdin">\n${numbers}\n</attachment>`);
+});
+
+test("Qi waits for a command that is piped into it, however long that is silent", async () => {
+  const { model, stdin, output, done } = await startShell('cat | "$NODE" "$PROGRAM" run explain $FLAGS');
+  await until(() => output.stderr.includes("Waiting for the output"));
+  stdin.end(LOG);
+  expect([(await done).code, promptsOf(model)]).toEqual([0, `explain\n\n${ATTACHED}`]);
 });
 
 test("a silent pipe is named on stderr and left for the next reader, and qi exits while it is open", async () => {

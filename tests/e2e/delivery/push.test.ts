@@ -111,11 +111,10 @@ test("the repository's hooks and configuration run nothing and redirect nothing"
   ])
     workspace.git("config", name, script);
   workspace.git("config", "commit.gpgSign", "true");
-  workspace.git("config", "remote.origin.pushurl", decoy.path);
   workspace.git("config", "remote.origin.push", "+refs/heads/*:refs/heads/main");
   for (const key of ["insteadOf", "pushInsteadOf"]) workspace.git("config", `url.${decoy.path}.${key}`, remote.path);
   const redirect = () => {
-    workspace.git("config", "remote.origin.url", decoy.path);
+    for (const key of ["url", "pushurl"]) workspace.git("config", `remote.origin.${key}`, decoy.path);
     return "Done.";
   };
   const { result } = await run(home, workspace, [FIX, redirect], [...PUSH, "--branch", "fix"]);
@@ -131,6 +130,7 @@ test("the repository's hooks and configuration run nothing and redirect nothing"
 test.each([
   ["has no remote upstream", () => ["--remote", "upstream"]],
   ["default branch of origin", (workspace) => workspace.git("switch", "-qc", "topic") || ["--branch", "main"]],
+  ["has the pushurl DISABLED", (workspace) => workspace.git("remote", "set-url", "--push", "origin", "DISABLED") || []],
   ["needs a helper program", (workspace) => workspace.git("remote", "set-url", "origin", "ext::sh -c true") || []],
   ["where a Run can write", (workspace) => workspace.git("remote", "set-url", "origin", "./inner.git") || []],
   ["where a Run can write", (_, remote) => ["--writable-dir", remote.path]],
@@ -288,6 +288,18 @@ test("a branch that was merged with edits and deleted is not pushed again", asyn
   workspace.git("branch", "-D", "fix");
   expect((await home.qi(["deliver", session])).code).toBe(0);
   expect(remote.git("diff", "--name-status", "main...fix").trim()).toBe("A\tmore");
+});
+
+test("a commit of the user's on the branch is not dropped after a squash", async () => {
+  const { workspace, remote } = makeClone(home, PROJECT);
+  const { session } = await run(home, workspace, [FIX, "Done."], [...PUSH, "--branch", "fix"]);
+  const mine = workspace.git("commit-tree", "fix^{tree}", "-p", "fix", "-m", "mine").trim();
+  workspace.git("branch", "-f", "fix", mine);
+  const command = ["run", "more", "--continue"];
+  await run(home, workspace, [write("more", "1"), "Done."], [...WRITE, "--branch", "fix"], { command });
+  pushAsColleague(home, remote, "main", { "sum.sh": workspace.read("sum.sh") });
+  const { code } = await home.qi(["deliver", session, "--push"]);
+  expect([code, workspace.git("rev-parse", "fix~").trim()]).toEqual([3, mine]);
 });
 
 test("a colleague's like edit in another place is not taken for a squash", async () => {

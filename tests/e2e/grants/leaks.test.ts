@@ -184,6 +184,21 @@ sandboxed("a deleted .env is masked however git is made to print it", async () =
   }
 });
 
+sandboxed("a large committed sensitive file is masked, in its history too, and a huge one is not shown", async () => {
+  const secrets = [canary(), canary(), canary()];
+  const state = (secret: string, lines: number) => `{"password": "${secret}",\n${'"padding": 1,\n'.repeat(lines)}}`;
+  const workspace = home.workspace({ "a.tfstate": state(secrets[0], 90_000) }).commit();
+  workspace.write("a.tfstate", state(secrets[1], 400_000));
+  workspace.git("commit", "-qam", "second");
+  workspace.write("b.tfstate", state(secrets[2], 1_300_000));
+  workspace.git("add", "b.tfstate");
+  const turns = [sh("grep password *"), sh("git log -p | grep password"), "done"];
+  const results = (await run(home, workspace, turns, ["--allow", "write,execute"])).model.results();
+  expect(results.map((text) => text.match(/password": "\[qi-secret/g)?.length)).toEqual([1, 3]);
+  expect(results[0]).toContain("--reveal b.tfstate");
+  expect(secrets.filter((secret) => results.join().includes(secret))).toEqual([]);
+});
+
 sandboxed("a .env that is committed, was once committed, or lies in a stash is masked", async () => {
   const committed = canary();
   const earlier = canary();

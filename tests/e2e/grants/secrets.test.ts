@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import type { Home } from "../../support/home.ts";
+import { type Home, Workspace } from "../../support/home.ts";
 import { call, edit, httpError, read, sh, write } from "../../support/model.ts";
 import { fileHome, ownHome, run, sandboxed, scripted } from "../../support/qi.ts";
 
@@ -235,6 +235,18 @@ sandboxed(
     }
   },
 );
+
+sandboxed("a copied secret is masked in a Session above its own, and moved source still reads exactly", async () => {
+  const top = home.workspace({ ".gitignore": "local.json", "pkg/built.js": "", "pkg/a.js": "Pk7Ws3Lm9Zt2\n" }).commit();
+  top.write("pkg/local.json", '{"password":"Qr4Vb8Nn2Xc6","token":"Pk7Ws3Lm9Zt2"}');
+  const turns = [sh("cat local.json > built.js && git mv a.js b.js"), "done"];
+  await run(home, new Workspace(top.at("pkg"), {}), turns, ["--allow", "write,execute"]);
+  const [built, moved] = (await run(home, top, [[read("pkg/built.js"), read("pkg/b.js")], "done"])).model.results();
+  expect([built, moved]).toEqual([
+    expect.stringContaining('"password":"[qi-secret'),
+    expect.stringContaining("Pk7Ws3Lm9Zt2"),
+  ]);
+});
 
 sandboxed("a secret with a backslash is masked in the name of a test", async () => {
   const secret = String.raw`Qr4Vb8\Nn2Xc6`;

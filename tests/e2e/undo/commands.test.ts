@@ -6,6 +6,7 @@ import { ROOT } from "../../support/home.ts";
 import { edit, read, sh, write } from "../../support/model.ts";
 import { run, sandboxed, sharedHome } from "../../support/qi.ts";
 import {
+  asUser,
   COMMANDS,
   FILE_TOOLS,
   meanwhile,
@@ -157,10 +158,40 @@ test("a piped or redirected diff has the files' own bytes, and only a file gets 
   expect(workspace.git("status", "--short")).toBe("");
 });
 
-test("a UTF-16 file's diff can be read and counted, and its patch does not pretend to apply", async () => {
+test("a UTF-16 file's diff can be read and counted, and its patch is a binary one", async () => {
   const workspace = home.workspace({ wide: Buffer.from("\ufeffone\ntwo\n", "utf16le") });
   const { session } = await run(home, workspace, [edit("wide", "two", "2"), "done"], FILE_TOOLS);
   const { diff, stats } = await home.json(["diff", session]);
   expect([diff, stats[0].added]).toEqual([expect.stringContaining("-two\n+2\n"), 1]);
-  expect((await home.qi(["diff", session])).stdout).toContain("Binary files a/wide and b/wide differ");
+  expect((await home.qi(["diff", session])).stdout).toContain("GIT binary patch");
 });
+
+sandboxed(
+  "git applies the patch of binary files and of a long rewrite, both ways, and what is missing is named",
+  async () => {
+    const workspace = home.workspace({
+      "old.png": Buffer.of(0, 1, 2),
+      "gone.png": Buffer.of(0),
+      emptied: Buffer.of(0, 9),
+    });
+    asUser(workspace, "seq 9000 | head -c -1 > lock");
+    workspace.commit();
+    const before = workspace.git("rev-parse", "HEAD^{tree}");
+    const treeNow = () => workspace.git("add", "-A") + workspace.git("write-tree");
+    const changes =
+      "head -c 9999 /dev/urandom >> old.png; cp old.png new.png; rm gone.png; : > emptied; seq -f x%g 9000 > lock";
+    const { session } = await run(home, workspace, [sh(changes), "done"], COMMANDS);
+    const after = treeNow();
+    const { code, stdout } = await home.qi(["diff", session]);
+    const patch = home.workspace({ p: stdout }).at("p");
+    workspace.git("apply", "--reverse", patch);
+    expect([code, treeNow()]).toEqual([0, before]);
+    workspace.git("apply", patch);
+    expect(treeNow()).toBe(after);
+
+    const large = await run(home, workspace, [sh("truncate -s 33M large; echo 1 > small"), "done"], COMMANDS);
+    const partial = await home.qi(["diff", large.session]);
+    expect([partial.code, partial.stderr]).toEqual([1, expect.stringContaining("copy that yourself: large")]);
+    expect(partial.stdout.match(/^diff .*/gm)).toEqual(["diff --git a/small b/small"]);
+  },
+);

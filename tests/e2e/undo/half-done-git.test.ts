@@ -326,6 +326,21 @@ describe("under the scan", () => {
       expect(model.results()[0]).toContain(`Qi could not take that back, because of ${name}.`);
     });
 
+  for (const command of ["true", "git checkout -q edits -- ../a"]) {
+    scanned(`a stash that the user makes meanwhile stays, beside: ${command}`, async () => {
+      const { top, workspace } = makeMonorepo(
+        "echo theirs > lib/k; echo new > lib/u; echo 'pause.*' >> .git/info/exclude",
+      );
+      const waiting = pause(workspace);
+      const live = await startRun(scanningHome(), workspace, [sh(`${waiting.command}; ${command}`), "done"], COMMANDS);
+      await waiting.reached();
+      top.git("stash", "-u");
+      waiting.release();
+      expect((await live.finished()).outcomes).toEqual([command === "true" ? "completed" : TAKEN_BACK]);
+      expect(top.git("show", "stash:lib/k")).toBe("theirs\n");
+    });
+  }
+
   scanned("git's everyday work goes on", async () => {
     const { top, workspace } = makeMonorepo("echo theirs > a; echo KEY=mine > pkg/.env");
     const commands = [
@@ -334,6 +349,7 @@ describe("under the scan", () => {
       "git reset -q HEAD~",
       "git checkout -qb mine && git cherry-pick inside",
       "git rm -q --cached ../lib/k",
+      "git add ../a; echo 3 > g; git stash push -q -- . && git stash drop -q",
     ];
     const { outcomes, model } = await runEach(top, workspace, commands);
     expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => "completed"));

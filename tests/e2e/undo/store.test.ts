@@ -94,7 +94,7 @@ sandboxed("a child's work that does not fit the store stays in its copy, and the
   });
   const { model } = await run(home, home.workspace(), turns, ["--allow", "write,execute,delegate"]);
   const told = JSON.stringify(model.requests.at(-1).body.messages);
-  const [, copy = ""] = /cannot be applied: .*still in (\S+)\. Tell/.exec(told) ?? [];
+  const [, copy = ""] = /cannot be applied: .*still in (\S+)\]/.exec(told) ?? [];
   expect(readFileSync(join(copy, "small"), "utf8"), told).toBe("work\n");
 });
 

@@ -197,3 +197,12 @@ sandboxed("a child's indeterminate effect is its parent's", async () => {
   ]);
   expect((await own.qi(["reconcile", done.session])).stdout).toContain(done.of("child.ended")[0].child);
 });
+
+sandboxed("a sensitive file that the best attempt made is not applied, and the user is told where it is", async () => {
+  const turns = routed({ "": [[write("a", "1"), write("test.key", "made")], "Done."] });
+  const workspace = home.workspace();
+  const { stderr } = await run(home, workspace, turns, [...ALL, "--best-of", "2"]);
+  const [, copy] = /stay in (\S+): test.key/.exec(stderr) ?? [];
+  expect([workspace.read("a"), workspace.read("test.key")], stderr).toEqual(["1", undefined]);
+  expect(readdirSync(copy), stderr).toContain("test.key");
+});

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { type Home, until } from "../../support/home.ts";
-import { applyChild, delegate, routed, sh, write } from "../../support/model.ts";
+import { applyChild, delegate, read, routed, sh, write } from "../../support/model.ts";
 import { KEY, startPricedModel } from "../../support/priced.ts";
 import { markedSleep } from "../../support/processes.ts";
 import { fileHome, gate, ownHome, sandboxed, scripted } from "../../support/qi.ts";
@@ -298,4 +298,28 @@ test.each([
     stderr: expect.stringContaining(why),
   });
   expect(home.heldKeys()).toEqual([]);
+});
+
+test("a ban that is added later holds for a watcher, whether by a command or by hand", async () => {
+  const own = ownHome();
+  const cwd = own.workspace({ "customers/a": "private", b: "private", c: "open" }).path;
+  const model = await scripted([[read("customers/a"), read("b"), read("c")], "done"]);
+  const id = await add(own, cwd, "--on-event", "go", ...model.flags);
+  await own.qi(["policy", "add", "paths.deny_read", join(cwd, "customers")], { cwd });
+  writeFileSync(join(own.path, "config.toml"), '[Paths]\nsensitive = ["b"]\n', { flag: "a" });
+  await own.qi(["watch", "fire", id]);
+  await reaches(own, id, { runs: 1 });
+  expect(model.results().map((text) => /private|open/.exec(text)?.[0])).toEqual([undefined, undefined, "open"]);
+});
+
+test("a watcher's worktree is kept if the model wrote its result among the build output", async () => {
+  const own = ownHome();
+  const workspace = own.workspace({ ".gitignore": "out\n" }).commit();
+  const model = await scripted([write("out/report.md", "news"), "done"]);
+  const id = await add(own, workspace.path, "--on-event", "go", "--worktree", "--allow", "write", ...model.flags);
+  await own.qi(["watch", "fire", id]);
+  await reaches(own, id, { runs: 1 });
+  const [{ session }] = await own.json(["watch", "inbox"]);
+  await own.qi(["worktree", "apply", session]);
+  expect(workspace.read("out/report.md")).toBe("news");
 });

@@ -4,9 +4,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Refusal } from "../../../../proto/sys/errors.ts";
+import { readText } from "../../../../proto/sys/settings-file.ts";
 import { checkNoLinks } from "../../../settings/extensions/links.ts";
 import { PROJECT_LOCK, type Scope } from "../../../settings/extensions/places.ts";
-import { readText } from "../../../settings/file.ts";
 import { pathsOf, resolveWorkspace } from "../../../settings/flags.ts";
 import {
   type Lock,

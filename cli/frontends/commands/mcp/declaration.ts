@@ -9,9 +9,9 @@ import {
   WORKSPACE_VARIABLES,
 } from "../../../../proto/domain/mcp-variables.ts";
 import { Refusal } from "../../../../proto/sys/errors.ts";
+import { readText } from "../../../../proto/sys/settings-file.ts";
 import type { Scope } from "../../../settings/extensions/places.ts";
 import type { ServerFile } from "../../../settings/extensions/servers.ts";
-import { readText } from "../../../settings/file.ts";
 
 export interface DeclarationFlags {
   scope?: Scope;

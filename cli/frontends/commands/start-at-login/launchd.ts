@@ -1,8 +1,10 @@
 // Starts the services at login through a launchd agent. At each login launchd loads every file in
 // ~/Library/LaunchAgents, so writing and removing the file is all that it takes.
+
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type Environment, expandHome } from "../../../supervisor/home.ts";
+import { expandHome } from "../../../../proto/sys/paths.ts";
+import type { Environment } from "../../../supervisor/home.ts";
 import type { LoginJob, ServiceManager } from "./service-manager.ts";
 
 const LOGIN_ADVICE = "After a reboot, launchd starts them once you have logged in at the screen.";

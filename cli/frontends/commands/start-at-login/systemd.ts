@@ -1,11 +1,13 @@
 // Starts the services at login through a systemd user unit.
+
 import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { promisify } from "node:util";
 import { codeOf, messageOf, Refusal, rethrowIfBug } from "../../../../proto/sys/errors.ts";
+import { expandHome } from "../../../../proto/sys/paths.ts";
 import { quote } from "../../../../proto/sys/shell.ts";
-import { type Environment, expandHome } from "../../../supervisor/home.ts";
+import type { Environment } from "../../../supervisor/home.ts";
 import type { LoginJob, ServiceManager } from "./service-manager.ts";
 
 const COMMAND_TIMEOUT_MS = 30_000;

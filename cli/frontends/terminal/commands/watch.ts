@@ -54,7 +54,7 @@ async function createWatcher(client: ClientContext, argument: string): Promise<v
   if (!text) return;
   try {
     const expanded = (await expandPrompt(qi, setup, prompt)) ?? prompt;
-    const request = { workspace: setup.workspace, environment: launch.environment, prompt: expanded, settings };
+    const request = { paths: setup.paths, environment: launch.environment, prompt: expanded, settings };
     const watcher = await addWatcher(qi, { ...request, watch: TRIGGERS[kind](text) });
     ui.print(notice(["watching", watcher.id, describeTriggers(watcher), formatTime(watcher.expiresAtMs)], "good"));
     for (const cause of watcher.options?.cautions ?? []) ui.print({ kind: "caution", cause });
