@@ -62,7 +62,7 @@ export const KEY_DESCRIPTIONS: Record<string, string> = {
   "delegate.context_tokens_percent": "A child agent's share of its parent's context window.",
   "memory.enabled": "Whether Runs are told of memories, and can propose new ones.",
   "memory.auto_accept_project":
-    "Whether the model can add a project's memory from your own words without your confirmation.",
+    "Whether the model can add a project's memory from your words or a tool's without your confirmation.",
   "hooks[].when": "Whether the hook runs before a tool call, after one, or at the Run's end.",
   "hooks[].command": "The hook's shell command.",
   "hooks[].tools": "The tools whose calls start the hook.",
