@@ -3,10 +3,11 @@
 import { CHECK_TOOLS } from "../../proto/domain/check-tools.ts";
 
 export const TEST_FILES: readonly string[] = [
-  "**/{test,tests,Test,Tests,e2e,cypress,spec,specs,__tests__,__snapshots__,__mocks__,__fixtures__}/**",
+  "**/{test,tests,Test,Tests,cypress,spec,specs,__tests__,__snapshots__,__mocks__,__fixtures__}/**",
   "**/{testdata,test{-,_}data,fixtures,golden,snapshots,test{,-,_}{util,utils,helpers},testFixtures,integrationTest}/**",
   "**/*{.,_,-}{test,tests,spec,unittest}.*",
-  "**/*.{{cy,e2e,test-d}.*,bats,feature}",
+  "e2e/**",
+  "**/*.{cy.{jsx,tsx},test-d.*,bats,feature}",
   "**/test{_*,-*,,s,Utils,Helpers,util,utils,helper,helpers}.*",
   "**/*Test{,s}.{java,kt,cs,swift,php,c,cc,cpp}",
   "**/{*.{snap,golden,expected,out,want},expected{,[._-]*}.{txt,log,out,json,csv,xml,html}}",

@@ -15,18 +15,29 @@ import { pathInSandbox } from "../sandbox/backends/backend.ts";
 export interface TracedGit {
   /** The files that it could not write, by their paths in the sandbox. */
   failedWrites: string[];
-  /** It has switched, merged or reset the files, which includes removing some. */
-  hasUpdatedFiles: boolean;
-  /** It has stashed all changes, and not only those to some paths. */
-  hasStashedAll: boolean;
+  operations: Operation[];
 }
 
+/**
+ * - `update` is a merge or a reset of the files, which may remove some.
+ * - `switch` may do so too, or may only make a branch.
+ * - `stashOfAllStaged` is a `stash` that takes away every staged change, and not only those to some paths.
+ */
+type Operation = "update" | "switch" | "stash" | "stashOfAllStaged";
+
+/** A call of git takes about 300 bytes. */
+const MAX_TRACE_BYTES: number = 64 * 1024 * 1024;
 const WORKING_TREE = /^worktree (.+)$/;
 /** The path in such an error starts from the top of the working tree. */
 const FAILED_WRITE =
   /^error (?:unable to unlink old|unable to create (?:file|symlink)|cannot create directory at) '?(.+?)'?: [^:]*$/;
-const UPDATES_FILES = /^(cmd_name (checkout|switch|merge|rebase|cherry-pick|revert|am) |cmd_mode (hard|merge|keep)$)/;
-const RESET_BY_STASH = /^cmd_name reset \(.*stash\/reset\)$/;
+const OPERATION_LINES: [Operation, RegExp][] = [
+  ["update", /^cmd_name (merge|rebase|cherry-pick|revert|am) |^cmd_mode (hard|merge|keep)$/],
+  ["update", /^start .* restore .*(-[A-Z]*W|--worktree)/],
+  ["switch", /^cmd_name (checkout|switch) /],
+  ["stash", /^cmd_name stash /],
+  ["stashOfAllStaged", /^cmd_name reset \(.*stash\/reset\)$|^start .* stash .*(-[a-z]*S|--staged)/],
+];
 
 /** Traces git during one command in the Session's sandbox. */
 export class GitTrace {
@@ -47,18 +58,18 @@ export class GitTrace {
   finish(): TracedGit {
     const { home, workspace, origin } = this.#scope;
     const project = findProjectRepository(home, this.#scope)?.top ?? origin;
-    const traced: TracedGit = { failedWrites: [], hasUpdatedFiles: false, hasStashedAll: false };
+    const operations = new Set<Operation>();
+    const failedWrites: string[] = [];
     let top = origin;
-    for (const line of readTextOrEmpty(this.#file).split("\n")) {
+    for (const line of readTextOrEmpty(this.#file, MAX_TRACE_BYTES).split("\n")) {
       top = rebasePath(WORKING_TREE.exec(line)?.[1] ?? top, workspace, origin);
       // A test may run git in a repository of its own.
       if (!isWithin(project, top)) continue;
       const name = FAILED_WRITE.exec(line)?.[1];
-      if (name) traced.failedWrites.push(join(top, name));
-      traced.hasUpdatedFiles ||= UPDATES_FILES.test(line);
-      traced.hasStashedAll ||= RESET_BY_STASH.test(line);
+      if (name) failedWrites.push(join(top, name));
+      for (const [operation, pattern] of OPERATION_LINES) if (pattern.test(line)) operations.add(operation);
     }
     rmSync(this.#file, { force: true, recursive: true });
-    return traced;
+    return { failedWrites, operations: [...operations] };
   }
 }

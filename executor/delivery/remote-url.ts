@@ -35,9 +35,11 @@ export function readLogin(address: string): string {
 
 /** Whether two addresses differ at most in how they reach the repository, as one for HTTPS and one for SSH do. */
 export function isSameRepository(one: string, other: string): boolean {
-  const placeOf = (address: string): string => {
-    const url = parseNetworkUrl(address);
-    return (url ? url.hostname + url.pathname : address).replace(/(\.git)?\/*$/, "");
-  };
-  return placeOf(one) === placeOf(other);
+  const [a, b] = [parseNetworkUrl(one), parseNetworkUrl(other)];
+  const trim = (path: string): string => path.replace(/(\.git)?\/*$/, "");
+  if (!a || !b) return trim(one) === trim(other);
+  // A host with no dot is an alias from the user's settings for SSH.
+  const isSameHost =
+    a.hostname.toLowerCase() === b.hostname.toLowerCase() || [a, b].some(({ hostname }) => !hostname.includes("."));
+  return isSameHost && trim(a.pathname).toLowerCase() === trim(b.pathname).toLowerCase();
 }

@@ -48,8 +48,9 @@ async function findEditedMerge(
   const merged = await query.findMergedPullRequest();
   if (!merged) return undefined;
   const isHeadKnown = Boolean(await git.findCommit(merged.head));
-  // A head that was deleted before Qi could fetch it has the commit if the pull request was open when that was pushed.
-  const hasPushed = isHeadKnown ? await git.isAncestor(pushed, merged.head) : Boolean(facts.lastPushed?.pullRequest);
+  // The branch may have been rebased or deleted since. It still had the commit if Qi updated the pull request with that.
+  const hasPushed =
+    Boolean(facts.lastPushed?.pullRequest) || (isHeadKnown && (await git.isAncestor(pushed, merged.head)));
   return hasPushed && (await hasNothingBeyond(query, tip, isHeadKnown ? merged.head : pushed))
     ? merged.commit
     : undefined;

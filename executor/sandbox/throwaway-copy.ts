@@ -5,7 +5,7 @@ import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { listAncestors, tryReaddir } from "../files/path-info.ts";
 import type { MountNamespace } from "./layer/namespace.ts";
-import { type Layout, layoutOnCopies } from "./layout.ts";
+import { type Layout, layoutOnCopies, type Mount } from "./layout.ts";
 import { relinkCopy } from "./relink-copy.ts";
 import { copyWorkspace } from "./workspace-copy.ts";
 
@@ -21,7 +21,7 @@ export interface ThrowawayView {
 export interface ThrowawayPlace {
   scratch: string;
   namespace?: MountNamespace;
-  /** The directories outside the view that stay writable. */
+  /** The directories outside the workspace in which commands may write. They get a view too, where that is possible. */
   writable: readonly string[];
   hasMounts: boolean;
 }
@@ -49,7 +49,16 @@ export async function copyForThrowaway(
   if (!hasMounts && repository) await relinkCopy(copyOfTop, [top]);
   const copies = [{ original: workspace, files, executorPath: files }];
   if (repository) copies.push({ original: top, files: copyOfTop, executorPath: copyOfTop });
-  return { files, layout: layoutOnCopies(layout, copies, writable) };
+  const onCopies = layoutOnCopies(layout, copies, writable);
+  // Without mounts, an absolute path still leads to the user's own directory, so that stays writable beside its copy.
+  const withOriginal = (tree: Mount): Mount[] =>
+    !hasMounts && writable.includes(tree.target) && tree.source !== tree.target
+      ? [
+          { ...tree, source: tree.target },
+          { ...tree, target: tree.source },
+        ]
+      : [tree];
+  return { files, layout: { ...onCopies, trees: onCopies.trees.flatMap(withOriginal) } };
 }
 
 /**

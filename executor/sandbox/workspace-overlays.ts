@@ -7,6 +7,7 @@ import { basename, dirname, join } from "node:path";
 import type { Scope } from "../../proto/gen/qi/v1/executor.ts";
 import { isWithin } from "../../proto/sys/paths.ts";
 import { KeyedQueue } from "../base/keyed-queue.ts";
+import { findProjectRepository } from "../files/git/repository.ts";
 import { tryLstat, tryReaddir } from "../files/path-info.ts";
 import type { ChangeRecorder } from "./change-recorder.ts";
 import type { MountNamespace } from "./layer/namespace.ts";
@@ -73,14 +74,23 @@ export class WorkspaceOverlays {
     scope: Scope,
     baseLayout: Layout,
     place: ThrowawayPlace,
-    view: ThrowawayView,
+    wanted: ThrowawayView,
   ): Promise<{ layout: Layout; files: string }> {
     const { workspace, origin } = scope;
     const { scratch, namespace, writable } = place;
+    const view = coverWritableInRepository(scope, wanted, writable);
     // This is called only to mount the shared directories, which become lower directories below.
     await this.withShared(scope, baseLayout, namespace);
     const shared = listSharedIn(scope).filter((each) => !hasNothingToMount(each));
-    const originals = view.repository ? [workspace, view.repository.top] : [workspace];
+    const project = view.repository ? [workspace, view.repository.top] : [workspace];
+    // An overlay would cut a command off from a socket in that directory.
+    const isOverlayWanted = (directory: string): boolean =>
+      !project.some((each) => isWithin(each, directory)) &&
+      !scope.policy?.sockets.some((each) => isWithin(directory, each));
+    const others = writable.filter(
+      (directory) => isOverlayWanted(directory) && namespace && canOverlay(namespace, directory),
+    );
+    const originals = [...project, ...others];
     const lowers = [...originals, ...shared.map(({ folder }) => join(folder, "merged"))];
     const isPossible = namespace && originals.every((original) => canOverlay(namespace, original));
     const merged = isPossible && (await mountViews(namespace, join(scratch, "views"), lowers));
@@ -103,6 +113,16 @@ export class WorkspaceOverlays {
     }));
     return { files, layout: withTrees(layoutOnCopies(baseLayout, copies, writable), dependencies) };
   }
+}
+
+/**
+ * What a run on other files builds must not reach the user's directories, where a build tool would later take it for
+ * the output of the present files. A view of the whole repository keeps it out even where there is no overlay.
+ */
+function coverWritableInRepository(scope: Scope, view: ThrowawayView, writable: readonly string[]): ThrowawayView {
+  const top = findProjectRepository(scope.home, scope)?.top ?? scope.origin;
+  const isNeeded = !view.repository && top !== scope.origin && writable.some((directory) => isWithin(top, directory));
+  return isNeeded ? { ...view, repository: { top, prepare: async (): Promise<void> => {} } } : view;
 }
 
 function withTrees(layout: Layout, trees: readonly Mount[]): Layout {

@@ -22,7 +22,7 @@ import {
 import { applyActionDecided, applyActionProposed, applyActionReconciled, applyActionSettled } from "./apply-actions.ts";
 import { applyModelPaused, applyModelSwitched, applyStepResumed, applyStepRetried, endOutage } from "./apply-waits.ts";
 import { addSpending } from "./budgets.ts";
-import { noteOnEnding } from "./checks/notes.ts";
+import { noteOnAcceptance, noteOnEnding } from "./checks/notes.ts";
 import { carryResultsForward, forgetFailures, withChangesAccepted } from "./checks/progress.ts";
 import { noteOnBranch, noteOnReply, PLAN_REJECTED } from "./notes-to-model.ts";
 import {
@@ -90,7 +90,7 @@ function applyEvent(state: State, body: EventBody): State {
       return { ...beginRun(state, body.value), runCount: state.runCount + 1, runBeforeOperation };
     }
     case "runResumed":
-      return beginRun(state, body.value, state.run);
+      return addNote(beginRun(state, body.value, state.run), noteOnAcceptance(state.run, body.value));
     case "runSteered":
       return updateRun(addNote(state, body.value.text), { hasAnswered: false });
     case "runAmended":
@@ -165,7 +165,7 @@ function beginRun(state: State, settings: RunStarted, earlier?: RunState): State
     hasReply: false,
     pauses: {},
     waitedMs: 0,
-    branch: continuation || isUserOperation(settings) ? (state.run?.branch ?? "") : settings.branch,
+    branch: continuation ? (state.run?.branch ?? "") : settings.branch,
     closedTodosWhenSentBack: wasWorkingOnTodos ? NEVER_SENT_BACK : undefined,
     actions: [],
     hasAnswered,

@@ -32,7 +32,7 @@ export function writeBriefing(
   // A Run that cannot ask has its first grants in the system text.
   if (earlier || canAskForGrants(options)) lines.push(...describeChangedGrants(options, earlier));
   if (note) lines.push(note);
-  const dueChecks = checks.filter(({ onRequest }) => !onRequest);
+  const dueChecks = checks.filter(({ onRequest, always }) => !onRequest && (always || options.mode !== "ask"));
   if (dueChecks.length > 0) lines.push(describeChecks(dueChecks));
   return lines.length > 0 ? fromRuntime(lines.join("\n")) : "";
 }

@@ -64,9 +64,7 @@ function examineFinalRun(run: RunState, check: Check): Verdict | undefined {
   if (isTolerated(run, check)) return undefined;
   const baseline = currentResult(run, check, "baseline")?.outcome;
   // The machine or an ignored file may have changed since that pass, so that the check would now fail whatever the Run did.
-  // If the Run has itself changed ignored files, a new baseline could fail because of those, and excuse it.
-  if (baseline?.reused && baseline.passed && !run.workspaceDiff?.ignoredStamp)
-    return { kind: "run", check, files: "baseline", isFresh: true };
+  if (baseline?.reused && baseline.passed) return { kind: "run", check, files: "baseline", isFresh: true };
   // If the check could run before, the Run's own changes are what blocks it.
   if (outcome.blocker && (!baseline || baseline.blocker)) return stopForBlocker(check, final);
   return { kind: "failed", check };

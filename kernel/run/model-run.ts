@@ -54,7 +54,8 @@ export async function startModelRun(
   const toldOptions = told?.options;
   const overview = toldOptions ? "" : await describeSurroundings(setup);
   const schemaNote = outputSchema ? await noteOnSchema(outputSchema) : told?.outputSchema && NOTE_ON_NO_SCHEMA;
-  const toldBranch = toldOptions && session.state.run?.branch;
+  // A worktree has a HEAD of its own, which the user's switch does not move.
+  const toldBranch = toldOptions && !worktree && session.state.run?.branch;
   const { branch } = setup.description;
   const branchNote = toldBranch && branch && toldBranch !== branch && describeBranchSwitch(toldBranch, branch);
   const notes = [overview, branchNote, note, schemaNote].filter(Boolean).join("\n");

@@ -2,16 +2,17 @@
 // is there to pass that on, so this is the one place where the kernel reads the files of settings.
 import { existsSync } from "node:fs";
 import * as z from "zod";
+import { findPatternProblem } from "../../proto/domain/path-patterns.ts";
 import { Policy, type RunOptions } from "../../proto/gen/qi/v1/types.ts";
 import type { Watcher } from "../../proto/gen/qi/v1/watchers.ts";
 import { Refusal, required } from "../../proto/sys/errors.ts";
 import { toPatternsWithLinkTarget } from "../../proto/sys/rule-paths.ts";
 import { parseToml, readText } from "../../proto/sys/settings-file.ts";
 
-const List = z.array(z.string()).default([]);
+const Patterns = z.array(z.string().refine((pattern) => !findPatternProblem(pattern))).default([]);
 const Bans = z.object({
-  paths: z.object({ deny_read: List, deny_write: List, sensitive: List }).prefault({}),
-  commands: z.object({ deny: List }).prefault({}),
+  paths: z.object({ deny_read: Patterns, deny_write: Patterns, sensitive: Patterns }).prefault({}),
+  commands: z.object({ deny: z.array(z.string()).default([]) }).prefault({}),
 });
 
 /** Returns the watcher's options with the bans that its files have now. Throws if one of those cannot be read. */
@@ -23,7 +24,7 @@ export function withCurrentBans(watcher: Watcher, environment: Record<string, st
   const unite = (had: string[], added: string[]): string[] => [...new Set([...had, ...added])];
   for (const file of watcher.configFiles.filter((path) => existsSync(path))) {
     const { data } = Bans.safeParse(parseToml(readText(file), file));
-    if (!data) throw new Refusal(`${file} has a ban that is not a list of texts. To find it, type: qi config`);
+    if (!data) throw new Refusal(`${file} has a ban that is not valid. To find it, type: qi config`);
     policy.denyRead = unite(policy.denyRead, data.paths.deny_read.flatMap(toPatterns));
     policy.denyWrite = unite(policy.denyWrite, data.paths.deny_write.flatMap(toPatterns));
     policy.sensitive = unite(policy.sensitive, data.paths.sensitive.flatMap(toPatterns));

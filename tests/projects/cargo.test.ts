@@ -1,4 +1,9 @@
+import { expect, onTestFinished } from "vitest";
+import { which } from "../support/engine.ts";
+import { Workspace } from "../support/home.ts";
 import { edit, write } from "../support/model.ts";
+import { canSandbox, needing, run } from "../support/qi.ts";
+import { developerHome, removeDeveloperHome, runOutside, tryOutside } from "./developer.ts";
 import { shell, testProject } from "./driver.ts";
 
 const LAST_TEST = `#[test]
@@ -59,4 +64,36 @@ fn adds_a_negative_number() {
     },
     use: { command: "cargo run --example both", prints: "7169 1.2.3" },
   },
+});
+
+const withCargo = needing("cargo, cc and bubblewrap", canSandbox && Boolean(which("cargo") && which("cc")));
+
+withCargo("Cargo: a member of a workspace is checked, and no earlier build passes for the present one", async () => {
+  const home = developerHome();
+  onTestFinished(() => removeDeveloperHome(home));
+  const top = home.workspace({
+    ".gitignore": "target/\n",
+    "Cargo.toml": '[workspace]\nmembers = ["sums"]\nresolver = "2"\n',
+    "sums/Cargo.toml": '[package]\nname = "sums"\nversion = "1.0.0"\nedition = "2021"\n',
+    "sums/src/lib.rs": "pub fn total(a: i32, b: i32) -> String {\n    (a + b).to_string()\n}\n",
+    "sums/tests/total.rs": LAST_TEST,
+  });
+  await runOutside(home, top, "cargo generate-lockfile");
+  const member = new Workspace(top.commit().at("sums"), {});
+  const work = (turns, ...flags: string[]) =>
+    run(home, member, [...turns, "Done.", "Done.", "Done."], ["--allow", "write,execute,verify", ...flags]);
+  const unbuilt = await work([write("notes", "1")]);
+  expect([unbuilt.result.reason, unbuilt.result.message]).toEqual(["denied", expect.stringContaining("target")]);
+
+  await runOutside(home, top, "cargo test");
+  const warm = await work([shell("cargo update"), write("more notes", "2")]);
+  expect([warm.result.verified, warm.model.results()[0]]).toEqual([
+    true,
+    expect.stringContaining("there is no network"),
+  ]);
+
+  const turns = [edit("src/lib.rs", "a + b", "a - b"), "Done.", write("news", "1")];
+  const broken = await work(turns, "--writable-dir", top.at("target"));
+  expect([broken.result.verified, broken.result.checks[0].broken.length]).toEqual([false, 1]);
+  expect((await tryOutside(home, top, "cargo test")).code).not.toBe(0);
 });

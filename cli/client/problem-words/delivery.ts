@@ -34,8 +34,8 @@ export const DELIVERY_WORDS: Record<keyof typeof DELIVERY_PROBLEMS, ProblemWords
     zh: "分支 {branch} 上有不属于本会话的提交，推送会把它们公开。请自行推送，或用 --branch 另取一个分支。",
   },
   branchWasDeleted: {
-    en: "{message} To deliver only the newer changes, type `git branch -D {branch}` and deliver again. To deliver all of the Session's work, name another branch with --branch.",
-    zh: "分支 {branch} 已从 {remote} 删除，而 Qi 在 {base} 中找不到它的提交。推送会把这些提交带回来。若只交付较新的改动，请输入 `git branch -D {branch}` 后再交付一次。若要交付本会话的全部工作，请用 --branch 另取一个分支。",
+    en: "{message} To deliver only the newer changes, pull {base}, type `git branch -D {branch}`, and deliver again. To deliver all of the Session's work, name another branch with --branch.",
+    zh: "分支 {branch} 已从 {remote} 删除，而 Qi 在 {base} 中找不到它的提交。推送会把这些提交带回来。若只交付较新的改动，请先拉取 {base}，再输入 `git branch -D {branch}` 后再交付一次。若要交付本会话的全部工作，请用 --branch 另取一个分支。",
   },
   noCommonHistory: {
     en: "{message} Push your own branch first. In a shallow clone: git fetch --unshallow",
@@ -107,8 +107,8 @@ export const DELIVERY_WORDS: Record<keyof typeof DELIVERY_PROBLEMS, ProblemWords
     zh: "{host} 处理 {repository} 的拉取请求时失败。{cause} 令牌必须有权写入该仓库及其拉取请求。",
   },
   commitFailsCheck: {
-    en: "{message} Commit and push what it needs, or have a Run make it stand alone.",
-    zh: "`{command}` 在该提交上失败{tests}，提交里没有你未提交或未推送的工作，因此没有交付。请提交并推送它所依赖的内容，或让一次运行消除这种依赖。",
+    en: "{message} Commit and push what it needs, pull if the remote already has that, or have a Run make it stand alone.",
+    zh: "`{command}` 在该提交上失败{tests}，提交里没有你未提交或未推送的工作，因此没有交付。请提交并推送它所依赖的内容；若远程已有这些内容，请先拉取；或让一次运行消除这种依赖。",
   },
   deliveryKeepsBreakingOff: { zh: "交付期间 Qi 的服务反复崩溃。" },
   nothingToDeliver: { zh: "会话 {session} 没有可交付的改动。" },

@@ -6,25 +6,18 @@ import { MAX_STAMPED_FILES } from "../../base/limits.ts";
 import { dependencyDirectoryOf } from "../../files/generated-directories.ts";
 import { gitFileOf } from "../git-files.ts";
 import type { Workspace } from "../workspace.ts";
-import { isReport } from "./listing.ts";
+import { isLeftByTests } from "./listing.ts";
 import { ChangedFiles } from "./views.ts";
-
-const CACHE = /(^|\/)(__pycache__|\.(\w+_)?cache|\.hypothesis|\.nyc_output|coverage|\.vite(-temp)?|\.gradle)\//;
-
-/** Whether the file comes from running the tests, so that a change to it cannot mend a failure. */
-export function isLeftByTests(path: string): boolean {
-  return CACHE.test(path) || isReport(path);
-}
 
 /** Stamps the files as that run of a check has them. Returns undefined if there are too many. */
 export async function stampIgnoredFiles(workspace: Workspace, files: CheckRunFiles): Promise<string | undefined> {
   const { tree } = workspace;
   const changed = await ChangedFiles.load(workspace);
-  const restored = files === "baseline" ? await changed.listUsersBuiltCode(true) : undefined;
+  const restored = files === "baseline" ? await changed.listUsersBuilds(files) : undefined;
   const states: string[] = [];
   // Installed dependencies are many, and a known result depends on them in another way.
   const enters = (directory: string): boolean =>
-    !gitFileOf(directory) && !CACHE.test(`${directory}/`) && !dependencyDirectoryOf(`${directory}/`);
+    !gitFileOf(directory) && !isLeftByTests(`${directory}/`) && !dependencyDirectoryOf(`${directory}/`);
   for (const [path, stats] of tree.walk(".", enters)) {
     if (stats.isDirectory() || changed.listing.files.has(path) || gitFileOf(path) || isLeftByTests(path)) continue;
     if (states.length >= MAX_STAMPED_FILES) return undefined;

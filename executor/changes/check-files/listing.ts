@@ -17,6 +17,7 @@ import type { Workspace } from "../workspace.ts";
  */
 const REPORT =
   /(^|\/)(\.coverage(\..+)?|\.eslintcache|lcov\.info|(junit|coverage|(test[-_]?)?(report|results?))[\w.-]*\.xml|[^/]+\.(log|pyc|tsbuildinfo|egg-info\/.*))$/;
+const CACHE = /(^|\/)(__pycache__|\.(\w+_)?cache|\.hypothesis|\.nyc_output|coverage|\.vite(-temp)?|\.gradle)\//;
 const INDEX_LINE = /^(.) (\d+) (\w+) \d\t(.*)$/s;
 const SUBMODULE_MODE = "160000";
 /** Without these, git would read every file of a fresh worktree, whose inodes and ctimes differ from the index's. */
@@ -27,6 +28,11 @@ const digestsByToken = new Map<string, string>();
 
 export function isReport(path: string): boolean {
   return REPORT.test(path);
+}
+
+/** Whether the file comes from running the tests, so that a change to it cannot mend a failure. */
+export function isLeftByTests(path: string): boolean {
+  return CACHE.test(path) || isReport(path);
 }
 
 export class Listing {

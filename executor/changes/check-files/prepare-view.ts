@@ -5,6 +5,7 @@ import type { CheckRunFiles } from "../../../proto/gen/qi/v1/checks.ts";
 import type { Check } from "../../../proto/gen/qi/v1/types.ts";
 import { MAX_DIFF_CHARS } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
+import { isCode } from "../../files/code.ts";
 import { pathRulesOf } from "../../files/sensitive.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { type Entry, kindOf } from "../../files/tree/entry.ts";
@@ -35,8 +36,8 @@ export async function prepareView(
 ): Promise<string> {
   const changed = await ChangedFiles.load(workspace);
   const views = changed.viewsFor(check);
-  const builtCode = files === "original" ? [] : await changed.listUsersBuiltCode(files === "baseline");
-  replaceInView(workspace, directory, new Map([...builtCode, ...views[files]]), views.altered);
+  const builds: Replacements = files === "original" ? new Map() : await changed.listUsersBuilds(files);
+  replaceInView(workspace, directory, new Map([...builds, ...views[files]]), views.altered, builds);
   return changed.listing.snapshot(views[files]);
 }
 
@@ -45,16 +46,24 @@ export async function restorePackages(workspace: Workspace, directory: string): 
   return replaceInView(workspace, directory, await listUsersPackages(workspace), []);
 }
 
-/** Returns whether there was anything to replace. */
+/**
+ * Returns whether there was anything to replace. Those of the `builds` that are not code keep their times, by which a
+ * build tool tells whether they are outdated.
+ */
 function replaceInView(
   workspace: Workspace,
   directory: string,
   replacements: Replacements,
   altered: CheckViews["altered"],
+  builds: Replacements = new Map(),
 ): boolean {
   const tree = new FileTree(directory);
   const steps = [...replacements].flatMap(([path, entry]) => planStep(workspace, tree, altered, path, entry) ?? []);
-  applyToView(workspace, tree, steps);
+  applyToView(
+    workspace,
+    tree,
+    steps.map((step) => ({ ...step, restoresMtime: builds.has(step.path) && !isCode(step.path) })),
+  );
   return steps.length > 0;
 }
 
@@ -62,7 +71,7 @@ export function applyToView({ store }: Workspace, tree: FileTree, steps: UndoSte
   const { failures, changedMeanwhile } = applySteps({ tree, store }, steps);
   const problems = [...failures, ...changedMeanwhile.map((path) => `${decodePath(path)} could not be put back`)];
   if (problems.length > 0) throw new ToolFailure("NOT_RESTORED", problems.join("\n"));
-  for (const step of steps) markAsNewer(tree, step);
+  for (const step of steps.filter(({ restoresMtime }) => !restoresMtime)) markAsNewer(tree, step);
 }
 
 /**

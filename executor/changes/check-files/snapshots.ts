@@ -10,7 +10,7 @@ import type { ChangeSet } from "../change-set.ts";
 import { gitFileOf } from "../git-files.ts";
 import { isDirectoryChange } from "../report/summary.ts";
 import type { Workspace } from "../workspace.ts";
-import { isLeftByTests } from "./ignored-files.ts";
+import { isLeftByTests } from "./listing.ts";
 import { hasAlteredPackages } from "./packages.ts";
 import { ChangedFiles } from "./views.ts";
 

@@ -16,7 +16,7 @@ const NEVER_SUPPORT = /\.(md|rst|lock|mod|sum)$|-lock\.|(^|\/)requirements/i;
 const PRODUCT_DIRECTORY = /(^|\/)(src|lib|app|pkg)\//;
 /** Matches the words with which people name what serves only their tests. */
 const SUPPORT_WORD =
-  /(^|[/._-])(support|helpers?|fixtures?|mocks?|fakes?|stubs?|cases|expected|want|golden|harness|test[a-z]+|asserts?|assertions|matchers)($|[/._-])/i;
+  /(^|[/._-])(support|helpers?|fixtures?|mocks?|fakes?|stubs?|cases|expected|want|golden|harness|test(ing|kit|lib|utils?|helpers?|support)|asserts?|assertions|matchers)($|[/._-])/i;
 /** These may name a file as a part of the product, as an entry point for example. */
 const MANIFEST = /(^|\/)(package\.json|pyproject\.toml|setup\.cfg|Cargo\.toml|CMakeLists\.txt|Makefile)$/;
 const MAX_SEARCHED_NAMES = 200;

@@ -78,7 +78,7 @@ export async function loadUnaccepted(workspace: Workspace, own?: ChangeSet): Pro
   return result;
 }
 
-/** Returns the spans of the wanted paths in ignored directories, from the Runs that have not completed. */
+/** Returns the spans of the wanted paths that git ignores, from the Runs that have not completed. */
 export async function loadIgnoredSpans(
   workspace: Workspace,
   isWanted: (path: string) => boolean,
@@ -187,7 +187,7 @@ function listSpans(set: ChangeSet, standing: Standing): UnacceptedSpan[] {
 
 function listIgnoredSpans(set: ChangeSet, isWanted: (path: string) => boolean): UnacceptedSpan[] {
   return [...set.ignoredAs].flatMap(([path, ignoredAs]) => {
-    const spans = ignoredAs.endsWith("/") && isWanted(path) ? set.spansOf(path) : [];
+    const spans = ignoredAs && isWanted(path) ? set.spansOf(path) : [];
     return spans.map((span): UnacceptedSpan => ({ ...span, standing: "open", isIgnored: true }));
   });
 }

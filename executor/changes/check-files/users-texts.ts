@@ -51,26 +51,25 @@ async function isUsersText(workspace: Workspace, unaccepted: Unaccepted, path: s
   if (unaccepted.lostPaths.some((lost) => lost === path || lost === "")) return false;
   for (const { before, after, metadata } of unaccepted.spans.get(path) ?? []) {
     if (metadata) continue;
-    const earlier = before ?? (await findMovedSource(workspace, unaccepted, after));
-    if (readVersion(workspace, earlier)?.includes(text)) return true;
+    const earlier = before ? readVersion(workspace, before) : await readMovedSource(workspace, unaccepted, after);
+    if (earlier?.includes(text)) return true;
     const written = readVersion(workspace, after);
     if (!written || written.includes(text)) return false;
   }
   return true;
 }
 
-/** Returns the version that a new file had under its earlier name, if that was an ordinary file in a commit. */
-async function findMovedSource(
+/** If a new file was moved from an ordinary one, this returns what that had in the commit of the time. */
+async function readMovedSource(
   workspace: Workspace,
   { spans }: Unaccepted,
   moved: Entry | undefined,
-): Promise<Entry | undefined> {
+): Promise<Buffer | undefined> {
   const isSource = ({ before, after }: Change): boolean =>
     !after && before !== undefined && before.inode === moved?.inode;
-  const { path, before, position } = [...spans.values()].flatMap(([first]) => first ?? []).find(isSource) ?? {};
+  const { path, position } = [...spans.values()].flatMap(([first]) => first ?? []).find(isSource) ?? {};
   if (!path || !position?.commit || workspace.isSensitive(path) || isToolSettings(path)) return undefined;
-  const name = `${position.commit}:${decodePath(workspace.prefix + path)}`;
-  return (await workspace.gitReader().run(["cat-file", "-e", name])) && before;
+  return workspace.gitReader().run(["cat-file", "blob", `${position.commit}:${decodePath(workspace.prefix + path)}`]);
 }
 
 /** Returns undefined if the content is not kept, or is too large to read. */

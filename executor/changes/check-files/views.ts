@@ -14,7 +14,7 @@ import { readAll } from "../store/contents.ts";
 import { entryWithText } from "../undo/refs.ts";
 import type { Workspace } from "../workspace.ts";
 import { CheckCommand } from "./command.ts";
-import { isReport, Listing } from "./listing.ts";
+import { isLeftByTests, isReport, Listing } from "./listing.ts";
 import { MAKEFILES, onlyAddsSources } from "./makefile.ts";
 import { hasSameOwnParts, withOwnParts, withoutNewSuppressions } from "./mixed-files.ts";
 import { findTestSupport } from "./test-search.ts";
@@ -97,14 +97,21 @@ export class ChangedFiles {
   }
 
   /**
-   * Returns the user's versions of code that Runs have built anew. A check that builds nothing would otherwise find the
-   * Run's product code there. No snapshot has these, since they follow from the sources.
+   * Returns the user's versions of the ignored files that Runs have built anew. A check that builds nothing would otherwise
+   * find the Run's product there. No snapshot has these, since they follow from the sources. A proof gets only the
+   * product's code back, since other output may come from the Run's tests.
    */
-  async listUsersBuiltCode(includesTests: boolean): Promise<Replacements> {
-    const rebuilt = await loadIgnoredSpans(this.#workspace, isBuiltCode);
-    const files = [...rebuilt].map(([path, spans]) => new FileVersions(this.#workspace, path, spans));
-    const wanted = files.filter(({ name }) => includesTests || !this.#rules.isTest(name));
-    const changed = wanted.filter(({ usersProduct, current }) => usersProduct && usersProduct !== current);
+  async listUsersBuilds(files: "baseline" | "proof"): Promise<Replacements> {
+    const rebuilt = await loadIgnoredSpans(this.#workspace, isBuilt);
+    const all = [...rebuilt].map(([path, spans]) => new FileVersions(this.#workspace, path, spans));
+    const isWanted = ({ name, current }: FileVersions): boolean => {
+      if (files === "proof") return isCode(name) && !this.#rules.isTest(name);
+      // A build directory that the Run has emptied may have been huge.
+      return isCode(name) || current !== undefined;
+    };
+    const changed = all
+      .filter(isWanted)
+      .filter(({ usersProduct, current }) => usersProduct && usersProduct !== current);
     return new Map(changed.map(({ path, usersProduct }) => [path, usersProduct]));
   }
 
@@ -182,8 +189,8 @@ function rulesOf({ scope }: Workspace): Rules {
   };
 }
 
-function isBuiltCode(path: string): boolean {
-  return isCode(path) && !dependencyDirectoryOf(path) && !packagesDirectoryOf(path);
+function isBuilt(path: string): boolean {
+  return !isLeftByTests(path) && !dependencyDirectoryOf(path) && !packagesDirectoryOf(path);
 }
 
 /** Whether a file is, by its name and history, what a build or a test run leaves behind. */

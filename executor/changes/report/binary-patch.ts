@@ -1,5 +1,5 @@
 // Writes a binary file's change in the form that `git diff --binary` has, with each version whole.
-import { deflateSync } from "node:zlib";
+import { constants, deflateSync } from "node:zlib";
 import { blobIdOf } from "../../files/git/blob-id.ts";
 
 const BASE85_DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
@@ -15,11 +15,12 @@ export function writeBinaryPatch({ old, fresh }: { old?: Buffer; fresh?: Buffer 
 }
 
 function writeLiteral(content: Buffer = Buffer.of()): string {
-  const deflated = deflateSync(content);
+  const deflated = deflateSync(content, { level: constants.Z_BEST_SPEED });
+  const digits = toBase85(deflated);
   const lines = [`literal ${content.length}`];
   for (let start = 0; start < deflated.length; start += LINE_LENGTHS.length) {
-    const bytes = deflated.subarray(start, start + LINE_LENGTHS.length);
-    lines.push(LINE_LENGTHS.charAt(bytes.length - 1) + toBase85(bytes));
+    const length = Math.min(LINE_LENGTHS.length, deflated.length - start);
+    lines.push(LINE_LENGTHS.charAt(length - 1) + digits.slice((start / 4) * 5, Math.ceil((start + length) / 4) * 5));
   }
   return `${lines.join("\n")}\n\n`;
 }
@@ -27,10 +28,13 @@ function writeLiteral(content: Buffer = Buffer.of()): string {
 /** Every four bytes become five digits. */
 function toBase85(bytes: Buffer): string {
   const padded = Buffer.concat([bytes], Math.ceil(bytes.length / 4) * 4);
-  let text = "";
-  for (let start = 0; start < padded.length; start += 4) {
-    const value = padded.readUInt32BE(start);
-    for (let power = 4; power >= 0; power -= 1) text += BASE85_DIGITS.charAt(Math.floor(value / 85 ** power) % 85);
+  const digits = Buffer.allocUnsafe((padded.length / 4) * 5);
+  for (let group = 0; group < padded.length / 4; group += 1) {
+    let value = padded.readUInt32BE(group * 4);
+    for (let place = 4; place >= 0; place -= 1) {
+      digits[group * 5 + place] = BASE85_DIGITS.charCodeAt(value % 85);
+      value = Math.floor(value / 85);
+    }
   }
-  return text;
+  return digits.toString("latin1");
 }

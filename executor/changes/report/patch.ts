@@ -1,5 +1,6 @@
 // Writes the changes to source files as a patch: one to read, or one that git can apply.
 
+import { isUtf8 } from "node:buffer";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { holdsSecret } from "../../../proto/domain/secrets.ts";
 import type { FileStat } from "../../../proto/gen/qi/v1/types.ts";
@@ -48,7 +49,7 @@ export function buildPatch(set: ChangeSet, changes: readonly Change[]): Patch {
   let diff = "";
   const stats: FileStat[] = [];
   for (const change of changes) {
-    const file = readFile(set, change, "", diff.length > MAX_PATCH_CHARS);
+    const file = readFile(set, withoutUserEdits(set, change), "", diff.length > MAX_PATCH_CHARS);
     const text = file ? writeForReading(file) : "";
     const hunks = text.includes("\n@@") ? text.slice(text.indexOf("\n@@")) : "";
     const added = hunks.split("\n+").length - 1;
@@ -65,7 +66,7 @@ export function buildExactPatch(set: ChangeSet, changes: readonly Change[]): Exa
   const tooLarge: string[] = [];
   const sampleId = headCommitOf(set.workspace);
   let size = 0;
-  for (const change of changes) {
+  for (const change of changes.flatMap((each) => splitChangeOfKind(withoutUserEdits(set, each)))) {
     const file = readFile(set, change, set.workspace.prefix, size >= MAX_EXACT_PATCH_BYTES);
     const part = file ? writeExactly(file, sampleId) : EMPTY;
     size += part?.length ?? 0;
@@ -78,20 +79,36 @@ export function buildExactPatch(set: ChangeSet, changes: readonly Change[]): Exa
 /** Isolates Qi's part of a change. If the user edited the file between two effects, `before` includes their edits. */
 function withoutUserEdits(set: ChangeSet, change: Change): Change {
   const spans = set.spansOf(change.path);
-  if (spans.length < 2) return change;
+  if (spans.length < 2 || set.sensitive.has(change.path)) return change;
   return { ...change, before: reverseSpans(set.workspace, change.after, spans, { merges: true }).target };
 }
 
+/** git takes a file that became a link, or the reverse, only as a removal and a creation. */
+function splitChangeOfKind(change: Change): Change[] {
+  const { path, before, after } = change;
+  const isSplit = hasContent(before) && hasContent(after) && kindOf(before) !== kindOf(after);
+  return isSplit
+    ? [
+        { path, before },
+        { path, after },
+      ]
+    : [change];
+}
+
+/** Takes an encoded path. In a name that is not UTF-8, git wants each byte above 127 in octal. */
+function quoteName(path: string): string {
+  if (isUtf8(Buffer.from(path, "latin1"))) return quotePath(decodePath(path));
+  return `"${path.replace(/[^ !#-[\]-~]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
+}
+
 /** Returns undefined if the file is to be left out. */
-function readFile(set: ChangeSet, given: Change, prefix: string, isPatchFull: boolean): PatchedFile | undefined {
+function readFile(set: ChangeSet, change: Change, prefix: string, isPatchFull: boolean): PatchedFile | undefined {
   const { store, scope } = set.workspace;
-  if (set.sensitive.has(given.path)) return undefined;
-  const change = withoutUserEdits(set, given);
-  const path = decodePath(prefix + change.path);
+  if (set.sensitive.has(change.path)) return undefined;
   const before = hasContent(change.before) ? change.before : undefined;
   const after = hasContent(change.after) ? change.after : undefined;
   if (!before && !after) return undefined;
-  const name = (side: string): string => quotePath(side + path);
+  const name = (side: string): string => quoteName(side + prefix + change.path);
   const head = `${[`diff --git ${name("a/")} ${name("b/")}`, ...modeLines(before, after)].join("\n")}\n`;
   const read = (entry: Entry | undefined): Buffer | undefined => {
     if (!entry || change.metadata) return EMPTY;

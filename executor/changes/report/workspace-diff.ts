@@ -10,6 +10,7 @@ import { isGenerated } from "../../files/generated-directories.ts";
 import { type Entry, isSameEntry, kindOf } from "../../files/tree/entry.ts";
 import type { Change } from "../change.ts";
 import { ChangeSet, hasLog } from "../change-set.ts";
+import { isLeftByTests } from "../check-files/listing.ts";
 import { gitFileOf } from "../git-files.ts";
 import { parseOwnerName, recordingIdentityOf } from "../recording-identity.ts";
 import { ageOut } from "../store/budget.ts";
@@ -57,7 +58,7 @@ async function describeRecording(set: ChangeSet, mayGrow: boolean): Promise<Part
     const bytes = isUndoable ? recording.measureBytes() : 0;
     workspace.store.sql("UPDATE recordings SET file_bytes = ? WHERE key = ?").run(bytes, recording.key);
     const isEditedByHand = ({ path }: Change): boolean =>
-      !gitFileOf(path) && (set.histories.get(path) ?? []).some(({ byHand }) => byHand);
+      !gitFileOf(path) && !isLeftByTests(path) && (set.histories.get(path) ?? []).some(({ byHand }) => byHand);
     const isNoteworthy =
       source.length > 0 || all.some(isEditedByHand) || summary.ignored.some(({ path }) => !isGenerated(path));
     return {

@@ -37,9 +37,13 @@ export class ScannedGit {
    * Lists the files that git has tried to change, by their absolute paths in the sandbox. The trace lacks those that it
    * failed to remove, since git only warns of them. They are in the new stash, or have left the index but not the disk.
    */
-  async listAttempts({ failedWrites, hasStashedAll, hasUpdatedFiles }: TracedGit): Promise<string[]> {
-    const stashed = hasStashedAll ? await this.#listStashed() : [];
-    const leftBehind = hasUpdatedFiles ? await this.#listLeftBehind() : [];
+  async listAttempts({ failedWrites, operations }: TracedGit): Promise<string[]> {
+    const stashed = operations.includes("stash")
+      ? await this.#listStashed(operations.includes("stashOfAllStaged"))
+      : [];
+    const mayHaveRemoved =
+      operations.includes("update") || (operations.includes("switch") && this.#hasSwitchedCommit());
+    const leftBehind = mayHaveRemoved ? await this.#listLeftBehind() : [];
     const paths = [...stashed, ...leftBehind].map((name) => decodePath(join(this.#workspace.repositoryTop, name)));
     return [...new Set([...failedWrites, ...paths])];
   }
@@ -83,11 +87,18 @@ export class ScannedGit {
     return [...new Set(paths)].map(decodePath);
   }
 
-  async #listStashed(): Promise<string[]> {
+  #hasSwitchedCommit(): boolean {
+    const moves = compareReflog(this.#set, `${this.#workspace.git.own}/logs/HEAD`).flatMap(({ added }) => added);
+    return moves.some(({ from, to, message }) => from !== to && message.startsWith("checkout:"));
+  }
+
+  /** A stash's parents are HEAD, the index and the untracked files. It has all staged changes, even those that stay. */
+  async #listStashed(withStaged: boolean): Promise<string[]> {
     const names: string[] = [];
     for (const stash of this.#listNewStashes()) {
-      names.push(...(await this.#list(["diff-tree", "-r", "--name-only", "-z", `${stash}^`, stash])));
-      // The third parent, if there is one, has the untracked files.
+      names.push(
+        ...(await this.#list(["diff-tree", "-r", "--name-only", "-z", `${stash}^${withStaged ? 1 : 2}`, stash])),
+      );
       names.push(...(await this.#list(["ls-tree", "-r", "--name-only", "-z", `${stash}^3`])));
     }
     return names;

@@ -17,6 +17,11 @@ export interface Toolchain {
   defaults?: Record<string, string>;
   /** For each variable, a config file and a pattern whose first group captures the value from it. */
   configured?: Record<string, [string, RegExp]>;
+  /**
+   * For each variable, a manifest and the directory beside it that a project shares with its members. It is the default
+   * where the workspace is such a member.
+   */
+  sharedWithMembers?: Record<string, [manifest: string, directory: string]>;
   /** Directories for logs, locks and the like. The sandbox gets private writable ones, without the user's content. */
   private?: string[];
   /** Installed programs. They are shown through the layer, and are not created if they are missing. */
@@ -300,6 +305,7 @@ const OTHERS: Toolchain[] = [
     programs: ["cargo"],
     defaults: { CARGO_HOME: "~/.cargo" },
     configured: { CARGO_TARGET_DIR: ["$CARGO_HOME/config.toml", /^target-dir\s*=\s*"(.+)"/m] },
+    sharedWithMembers: { CARGO_TARGET_DIR: ["Cargo.toml", "target"] },
     private: ["$CARGO_HOME"],
     installs: ["$CARGO_HOME/bin"],
     packages: ["$CARGO_HOME/registry", "$CARGO_HOME/git"],

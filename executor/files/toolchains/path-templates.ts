@@ -1,7 +1,9 @@
 // Expands the path templates of the toolchain catalog into real paths.
 import { isAbsolute, join, resolve } from "node:path";
 import type { Scope } from "../../../proto/gen/qi/v1/executor.ts";
-import { readLinkedText } from "../path-info.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { findRepository } from "../git/repository.ts";
+import { listAncestors, readLinkedText, tryLstat } from "../path-info.ts";
 import { homesOf } from "../sensitive.ts";
 import { COMMON_DEFAULTS, SYSTEM_DEFAULTS, type Toolchain } from "./catalog.ts";
 
@@ -27,7 +29,19 @@ function valuesOf(name: string, toolchain: Toolchain, scope: ToolchainScope): st
   const given = list ? list.split(":") : configuredPath(name, toolchain, scope);
   if (given.length > 0) return given.flatMap((path) => (/^[~/]/.test(path) ? expandPath(path, toolchain, scope) : []));
   const fallback = toolchain.defaults?.[name] ?? SYSTEM_DEFAULTS[name] ?? COMMON_DEFAULTS[name];
-  return fallback ? expandPath(fallback, toolchain, scope) : [];
+  return fallback ? expandPath(fallback, toolchain, scope) : findSharedDirectory(name, toolchain, scope);
+}
+
+/** Looks for the directory beside a manifest above the workspace, as far up as the repository's top. */
+function findSharedDirectory(name: string, toolchain: Toolchain, { origin }: ToolchainScope): string[] {
+  const [manifest, directory] = toolchain.sharedWithMembers?.[name] ?? [];
+  const top = manifest && findRepository(origin)?.top;
+  if (!top || !directory) return [];
+  const hasBoth = (project: string): boolean =>
+    Boolean(tryLstat(join(project, manifest)) && tryLstat(join(project, directory))?.isDirectory());
+  const projects = listAncestors(origin).filter((project) => isWithin(top, project) && hasBoth(project));
+  const [nearest] = projects.sort((a, b) => b.length - a.length);
+  return nearest && !hasBoth(origin) ? [join(nearest, directory)] : [];
 }
 
 function configuredPath(name: string, toolchain: Toolchain, scope: ToolchainScope): string[] {

@@ -10,6 +10,8 @@ const OFFLINE = [
   // Cargo, Maven and pnpm report a failed lookup without mentioning the network.
   /could not be found in registry index|No plugin found for prefix|GET https:\S+: fetch failed/,
 ];
+/** In offline mode, these succeed as if no newer version existed. */
+const LOOKS_FOR_UPDATES = /\bcargo (update|add)\b|\buv (lock|sync|add)\b.* (-U|-P|--upgrade)/;
 const REFUSED = /connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect/i;
 const OWN_LOOPBACK = "localhost is the sandbox's own; if that server runs outside it, reaching it needs";
 const UNIX_SOCKET = /\.sock\b|\bunix\b|on socket/i;
@@ -31,5 +33,7 @@ export function networkHints({ outcome, commandLine, failureLines, failed, sandb
     return hints;
   }
   if (offline) return [{ text: "there is no network", flag: "--allow network" }];
+  if (!failed && LOOKS_FOR_UPDATES.test(commandLine))
+    return [{ text: "there is no network, so only versions that were already downloaded were considered" }];
   return refused ? [{ text: `${OWN_LOOPBACK} --allow network` }] : [];
 }

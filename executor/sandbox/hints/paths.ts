@@ -42,7 +42,9 @@ export function writingHints(symptoms: Symptoms): Hint[] {
       "git's config and hooks, and .qi, are read-only, whatever is granted. This has to run outside the sandbox";
     return [{ text, flag: WITHOUT_SANDBOX_FLAG }];
   }
-  const path = pathsNamedIn(errorLine, symptoms).findLast((each) => !isWithin(scope.origin, each));
+  const path = pathsNamedIn(withSubject(errorLine, failureLines), symptoms).findLast(
+    (each) => !isWithin(scope.origin, each),
+  );
   if (path && /^(\/private)?(\/var)?\/tmp\/[^/]*$/.test(path) && !hasMounts(sandbox.kind))
     return [{ text: "/tmp cannot be written here. Use $TMPDIR" }];
   const namesUsersFiles = scope.workspace !== scope.origin && errorLine.includes(scope.origin);
@@ -58,6 +60,12 @@ export function writingHints(symptoms: Symptoms): Hint[] {
     return [{ text: "a directory that holds a sensitive or protected file cannot be moved or removed" }];
   }
   return [path === undefined ? describeWritablePlaces(symptoms) : explainUnwritablePath(path, errorLine, symptoms)];
+}
+
+/** Cargo and other Rust programs name the path three lines earlier, above an empty line and "Caused by:". */
+function withSubject(errorLine: string, lines: readonly string[]): string {
+  const index = lines.indexOf(errorLine);
+  return lines[index - 1] === "Caused by:" ? `${lines[index - 3] ?? ""} ${errorLine}` : errorLine;
 }
 
 function describeWritablePlaces({ scope, sandbox }: Symptoms): Hint {

@@ -1,7 +1,7 @@
 // What the runtime tells the model of its checks.
 
 import { listNames } from "../../../proto/domain/test-names.ts";
-import type { RunEnded } from "../../../proto/gen/qi/v1/events.ts";
+import type { RunEnded, RunStarted } from "../../../proto/gen/qi/v1/events.ts";
 import type { Check, Result } from "../../../proto/gen/qi/v1/types.ts";
 import { hasOnlyOldFailures, ranNoTest } from "../gate.ts";
 import { fromRuntime } from "../notes-to-model.ts";
@@ -57,4 +57,10 @@ export function noteOnEnding(run: RunState, { reason, message, checks, problem }
     return fromRuntime(`${message}\nSo it proves nothing yet.\n\n${output}`.trimEnd());
   }
   return isModelsToFix({ reason, problem }) ? noteOnFailedCheck(run, check, false) : "";
+}
+
+/** Returns an empty text unless the resumed Run had parked for a review, which the user has now accepted. */
+export function noteOnAcceptance(earlier: RunState | undefined, { acceptsChanges }: RunStarted): string {
+  const isAccepted = acceptsChanges && earlier?.ended?.reason === "review";
+  return isAccepted ? fromRuntime("The user has reviewed those changes, and has accepted them.") : "";
 }

@@ -169,6 +169,8 @@ sandboxed("a review shows the tests that disagree and their diff, and accepting 
     [],
     expect.stringContaining("with no proof"),
   ]);
+  const later = await work(workspace, [], [], { command: ["run", "more", "--continue"] });
+  expect(toldTo(later)).toMatch(/proves nothing yet.*has accepted them/);
 });
 
 sandboxed("--may-change needs no review for the files that it names, and only for those", async () => {
@@ -230,9 +232,10 @@ sandboxed("a failure from before the user rebuilt an ignored file excuses no Run
 
 sandboxed("a pass from before the user rebuilt an ignored file is not held against a Run", async () => {
   const workspace = withBuild("1");
-  await work(workspace, [write("notes", "1")]);
+  const flags = ["--allow", "write", "--verify", `echo 1 > dist/stamp.js; ${CHECK}`, "--no-new-failures"];
+  await run(home, workspace, [write("notes", "1"), "Done."], flags);
   workspace.write("dist/want.js", "export default 100;");
-  const later = await work(workspace, [write("more notes", "1")], ["--no-new-failures"]);
+  const later = await run(home, workspace, [write("more notes", "1"), "Done."], flags);
   expect([verdict(later), runsOf(later)]).toEqual(["verified", ["final", "baseline"]]);
   expect(later.result.checks[0]).toMatchObject({ broken: [], alreadyFailing: ["is built"] });
 });
@@ -244,7 +247,7 @@ sandboxed("a remembered pass does not approve a test that was gutted after it ha
   expect(verdict(await work(workspace, [edit("test/built.test.js", "sum(1, 0), want", "1, 1")]))).toBe("review");
 });
 
-sandboxed("a remembered pass is not given up for a baseline on what the Run has built", async () => {
+sandboxed("a baseline that is taken again does not see the data that the Run has built", async () => {
   const reader =
     'import fs from "node:fs";\ntest("is built", () => assert.equal(fs.readFileSync("dist/want.json"), "1\\n"));';
   const workspace = project({ ".gitignore": "dist\n", "test/built.test.js": testFile(reader), "sum.js": SUM });

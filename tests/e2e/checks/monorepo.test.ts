@@ -1,5 +1,6 @@
 // A workspace that is one package of a larger repository.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { relative } from "node:path";
 import { expect } from "vitest";
 import { Workspace } from "../../support/home.ts";
 import { edit, read, sh, write } from "../../support/model.ts";
@@ -116,4 +117,25 @@ for (const sandbox of ["local", "landlock"]) {
       expect([code, top.git("show", "fix:app/notes")], stderr).toEqual([0, "1"]);
     },
   );
+}
+
+for (const sandbox of ["local", "landlock"]) {
+  sandboxed(`what a baseline in the ${sandbox} sandbox builds does not reach a writable directory`, async () => {
+    const { top, workspace } = makeMonorepo();
+    const elsewhere = home.workspace();
+    const places = [top.at("lib/dist"), ...(sandbox === "local" ? [elsewhere.path] : [])];
+    const check = `${places.map((place) => `cp app.js ${relative(workspace.path, place)}/built && `).join("")}touch ${places[0]}/more && node --test`;
+    const flags = [
+      "--allow",
+      "write",
+      "--verify",
+      check,
+      "--sandbox",
+      sandbox,
+      ...places.flatMap((place) => ["--writable-dir", place]),
+    ];
+    const { result } = await run(home, workspace, [edit("app.js", "2 *", "3 *"), "Done."], flags);
+    expect(result.checks[0]).toMatchObject({ baseline: "passed", broken: ["doubles"] });
+    for (const place of places) expect(readFileSync(`${place}/built`, "utf8")).toContain("3 *");
+  });
 }

@@ -248,6 +248,15 @@ sandboxed("a copied secret is masked in a Session above its own, and moved sourc
   ]);
 });
 
+sandboxed("a copied secret stays masked once another Session has moved its file", async () => {
+  const top = home.workspace({ ".gitignore": "local.json", "pkg/built.js": "" }).commit();
+  top.write("pkg/local.json", '{"password":"Qr4Vb8Nn2Xc6"}');
+  const flags = ["--allow", "write,execute"];
+  await run(home, new Workspace(top.at("pkg"), {}), [sh("cat local.json > built.js"), "done"], flags);
+  await run(home, top, [sh("git mv pkg/built.js pkg/moved.js"), "done"], flags);
+  expect((await run(home, top, [read("pkg/moved.js"), "done"])).model.results()[0]).toContain("[qi-secret");
+});
+
 sandboxed("a secret with a backslash is masked in the name of a test", async () => {
   const secret = String.raw`Qr4Vb8\Nn2Xc6`;
   const named = `require("node:test")("logs in as " + process.env.DB_PASSWORD, () => { throw new Error("no"); });`;

@@ -73,8 +73,8 @@ sandboxed("a branch that is switched between two Runs is told to the model once,
     return JSON.stringify(model.requests[0].body.messages).match(/branch \w+, and is now on \w+/g);
   };
   expect(await goOn([sh("touch b"), "Done."])).toBeNull();
-  await home.qi(["undo", session]);
   workspace.git("switch", "-qc", "hotfix");
+  await home.qi(["undo", session]);
   expect(await goOn(["Done."])).toEqual(["branch own, and is now on hotfix"]);
   expect(await goOn(["Done."])).toHaveLength(1);
 });

@@ -173,13 +173,14 @@ sandboxed(
       "old.png": Buffer.of(0, 1, 2),
       "gone.png": Buffer.of(0),
       emptied: Buffer.of(0, 9),
+      linked: "a file",
     });
     asUser(workspace, "seq 9000 | head -c -1 > lock");
     workspace.commit();
     const before = workspace.git("rev-parse", "HEAD^{tree}");
     const treeNow = () => workspace.git("add", "-A") + workspace.git("write-tree");
     const changes =
-      "head -c 9999 /dev/urandom >> old.png; cp old.png new.png; rm gone.png; : > emptied; seq -f x%g 9000 > lock";
+      "head -c 9999 /dev/urandom >> old.png; cp old.png new.png; rm gone.png; : > emptied; seq -f x%g 9000 > lock; ln -sf lock linked; echo 1 > $'caf\\351'";
     const { session } = await run(home, workspace, [sh(changes), "done"], COMMANDS);
     const after = treeNow();
     const { code, stdout } = await home.qi(["diff", session]);

@@ -301,11 +301,14 @@ describe("under the scan", () => {
     const commands = [
       "git stash -q 2>/dev/null; cat f; git stash pop -q 2>/dev/null",
       "git stash -q --all",
+      "git stash push -qu -- :/ 2>/dev/null",
+      "git stash push -q -- f ../a",
+      "git restore -SW --source=deletes :/ 2>/dev/null",
       "git stash -q; echo later > later",
     ];
     const { outcomes, model, states, own, session } = await runEach(top, workspace, commands);
     expect(outcomes, model.results().join("\n")).toEqual(commands.map(() => TAKEN_BACK));
-    expect(states.slice(1, 3)).toEqual([states[0], states[0]]);
+    expect(states.slice(0, -1)).toEqual(commands.map(() => states[0]));
     expect([workspace.read("f"), workspace.read("later"), top.git("stash", "list")]).toEqual([
       "mine f\n",
       "later\n",
@@ -348,7 +351,7 @@ describe("under the scan", () => {
       "git add ../a g && git commit -qm both",
       "git reset -q HEAD~",
       "git checkout -qb mine && git cherry-pick inside",
-      "git rm -q --cached ../lib/k",
+      "git checkout -qb untrack && git rm -q --cached ../lib/k && git commit -qm untrack",
       "git add ../a; echo 3 > g; git stash push -q -- . && git stash drop -q",
     ];
     const { outcomes, model } = await runEach(top, workspace, commands);
