@@ -34,6 +34,13 @@ export async function findLinkToOriginal(copy: string, originals: readonly strin
   return undefined;
 }
 
+/** Whether the file is of a kind in which an installer or a build tool puts the workspace's absolute path. */
+export function mayNameWorkspace(path: string): boolean {
+  const directory = dirname(path);
+  const isEditableInstall = basename(directory) === "site-packages" && EDITABLE_INSTALL.test(basename(path));
+  return isEditableInstall || CMAKE_OUTPUT.test(path) || holdsInstalledScripts(directory);
+}
+
 async function* findRelinks(copy: string, originals: readonly string[]): AsyncGenerator<Relink> {
   const directories = [copy];
   const builds: string[] = [];
@@ -48,12 +55,12 @@ async function* findRelinks(copy: string, originals: readonly string[]): AsyncGe
     const hasPackages = basename(directory) === "site-packages";
     for (const entry of entries) {
       const path = join(directory, entry.name);
-      const mayNameWorkspace =
+      const isWorthReading =
         hasScripts || (hasPackages && EDITABLE_INSTALL.test(entry.name)) || (isBuild && CMAKE_OUTPUT.test(path));
       let relink: Relink | undefined;
       if (entry.isDirectory() && entry.name !== ".git") directories.push(path);
       else if (entry.isSymbolicLink()) relink = await skipInaccessible(planForSymlink(path, copy, originals));
-      else if (entry.isFile() && mayNameWorkspace) relink = await skipInaccessible(planForText(path, copy, pattern));
+      else if (entry.isFile() && isWorthReading) relink = await skipInaccessible(planForText(path, copy, pattern));
       if (relink) yield relink;
     }
   }

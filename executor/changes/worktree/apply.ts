@@ -1,11 +1,14 @@
 // Computes the changes that applying a worktree makes to the user's directory (the "origin").
 
-import { MAX_SECRET_FILE_BYTES } from "../../base/limits.ts";
+import { isWithin } from "../../../proto/sys/paths.ts";
+import { MAX_SECRET_FILE_BYTES, MAX_SMALL_FILE_BYTES } from "../../base/limits.ts";
 import { dependencyDirectoryOf, isGenerated } from "../../files/generated-directories.ts";
 import { listGitDirectories } from "../../files/git/repository.ts";
+import { rebasePath } from "../../files/path-info.ts";
 import { childOf, decodePath, encodePath } from "../../files/tree/encoded-paths.ts";
 import { hasSameContent, kindOf } from "../../files/tree/entry.ts";
 import { WITHHELD_MARK } from "../../sandbox/masks.ts";
+import { mayNameWorkspace } from "../../sandbox/relink-copy.ts";
 import { listSharedIn } from "../../sandbox/shared-dependencies.ts";
 import type { Change } from "../change.ts";
 import { ChangeSet } from "../change-set.ts";
@@ -29,6 +32,7 @@ export async function changesToApply(worktree: Workspace, origin: Workspace): Pr
       (await readUpperChanges(shared)).map((change) => ({ ...change, path: childOf(top, change.path) })),
     );
   }
+  changes = changes.map((change) => withPathsOfOrigin(worktree, origin, change));
   const set = new ChangeSet(origin, changes.map(invertChange));
   await classifyPaths(set, worktree);
   const createdAtMicroseconds = Math.floor(creationTimeOf(worktree) * 1000);
@@ -44,6 +48,27 @@ export async function changesToApply(worktree: Workspace, origin: Workspace): Pr
     }
   }
   return set;
+}
+
+/**
+ * In a sandbox without mounts, what a Run installs or links names the worktree's own path, which is about to go. This
+ * makes it name the user's directory.
+ */
+function withPathsOfOrigin(worktree: Workspace, { store, scope }: Workspace, change: Change): Change {
+  const { path, after } = change;
+  const [from, to] = [encodePath(worktree.scope.workspace), encodePath(scope.workspace)];
+  if (after?.target !== undefined && isWithin(from, after.target)) {
+    const target = rebasePath(after.target, from, to);
+    return { ...change, after: { ...after, target, size: target.length } };
+  }
+  if (!after || kindOf(after) !== "file" || after.size > MAX_SMALL_FILE_BYTES) return change;
+  const text = mayNameWorkspace(worktree.realPathOf(path)) ? readContent(store, after)?.toString("latin1") : undefined;
+  if (!text?.includes(from) || text.includes("\0")) return change;
+  const bytes = Buffer.from(
+    text.replaceAll(from, () => to),
+    "latin1",
+  );
+  return { ...change, after: { ...after, bytes, size: bytes.length, file: undefined, hash: undefined } };
 }
 
 /**

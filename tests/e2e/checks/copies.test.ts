@@ -83,3 +83,15 @@ sandboxed("a new test file that the check names is no proof unless it fails on t
   expect(await prove("module.exports = 1; // a comment", 1)).toEqual([true, 0]);
   expect(await prove("module.exports = 2;", 2)).toEqual([true, 1]);
 });
+
+test("with no mounts, what a worktree's Run installed and linked works once it is applied", async () => {
+  const home = ownHome();
+  const workspace = makePythonProject(home);
+  const install = `printf '#!/bin/sh\\ncat %s/src/answer.py' "$PWD" > .venv/bin/new; chmod +x .venv/bin/new; ln -s "$PWD/src" again`;
+  const flags = ["--allow", "write,execute", "--sandbox", "host", "--worktree"];
+  const { session } = await run(home, workspace, [sh(install), "done"], flags);
+  expect((await home.qi(["worktree", "apply", session])).code).toBe(0);
+  const printed = execFileSync(workspace.at(".venv/bin/new"), { encoding: "utf8" });
+  expect([printed, workspace.read("again/answer.py")]).toEqual(["VALUE = 1\n", "VALUE = 1\n"]);
+  expect([(await home.qi(["undo", session])).code, workspace.read(".venv/bin/new")]).toEqual([0, undefined]);
+});
