@@ -112,7 +112,7 @@ function matchWholePaths(paths: readonly string[], before: RegExp, after: RegExp
 /**
  * A Python whose path is too long for a `#!` line, or has a space, is started by lines that sh runs and Python skips.
  */
-function repairShebang(script: string, copy: string): string {
+export function repairShebang(script: string, copy: string): string {
   const [line = ""] = script.split("\n", 1);
   const isUsable = line.length <= MAX_SHEBANG_BYTES && !/[ \t]/.test(copy);
   if (isUsable || !line.startsWith(`#!${copy}/`)) return script;

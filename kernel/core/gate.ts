@@ -64,7 +64,10 @@ function examineFinalRun(run: RunState, check: Check): Verdict | undefined {
   if (isTolerated(run, check)) return undefined;
   const baseline = currentResult(run, check, "baseline")?.outcome;
   // The machine or an ignored file may have changed since that pass, so that the check would now fail whatever the Run did.
-  if (baseline?.reused && baseline.passed) return { kind: "run", check, files: "baseline", isFresh: true };
+  // But a new baseline lacks the ignored files that the Run removed, and has those that it added, so it must not excuse it.
+  const couldExcuse = run.settings.options?.noNewFailures && run.workspaceDiff?.ignoredStamp;
+  if (baseline?.reused && baseline.passed && !couldExcuse)
+    return { kind: "run", check, files: "baseline", isFresh: true };
   // If the check could run before, the Run's own changes are what blocks it.
   if (outcome.blocker && (!baseline || baseline.blocker)) return stopForBlocker(check, final);
   return { kind: "failed", check };

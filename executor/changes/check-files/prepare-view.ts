@@ -5,7 +5,6 @@ import type { CheckRunFiles } from "../../../proto/gen/qi/v1/checks.ts";
 import type { Check } from "../../../proto/gen/qi/v1/types.ts";
 import { MAX_DIFF_CHARS } from "../../base/limits.ts";
 import { ToolFailure } from "../../base/results.ts";
-import { isCode } from "../../files/code.ts";
 import { pathRulesOf } from "../../files/sensitive.ts";
 import { decodePath } from "../../files/tree/encoded-paths.ts";
 import { type Entry, kindOf } from "../../files/tree/entry.ts";
@@ -37,7 +36,13 @@ export async function prepareView(
   const changed = await ChangedFiles.load(workspace);
   const views = changed.viewsFor(check);
   const builds: Replacements = files === "original" ? new Map() : await changed.listUsersBuilds(files);
-  replaceInView(workspace, directory, new Map([...builds, ...views[files]]), views.altered, builds);
+  replaceInView(
+    workspace,
+    directory,
+    new Map([...builds, ...views[files]]),
+    views.altered,
+    files === "baseline" ? builds : undefined,
+  );
   return changed.listing.snapshot(views[files]);
 }
 
@@ -47,8 +52,8 @@ export async function restorePackages(workspace: Workspace, directory: string): 
 }
 
 /**
- * Returns whether there was anything to replace. Those of the `builds` that are not code keep their times, by which a
- * build tool tells whether they are outdated.
+ * Returns whether there was anything to replace. The `builds` keep their times, by which a build tool tells whether they
+ * are outdated. Python's files do not, for the sake of its cache.
  */
 function replaceInView(
   workspace: Workspace,
@@ -62,7 +67,7 @@ function replaceInView(
   applyToView(
     workspace,
     tree,
-    steps.map((step) => ({ ...step, restoresMtime: builds.has(step.path) && !isCode(step.path) })),
+    steps.map((step) => ({ ...step, restoresMtime: builds.has(step.path) && !step.path.endsWith(".py") })),
   );
   return steps.length > 0;
 }

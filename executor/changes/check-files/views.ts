@@ -190,7 +190,8 @@ function rulesOf({ scope }: Workspace): Rules {
 }
 
 function isBuilt(path: string): boolean {
-  return !isLeftByTests(path) && !dependencyDirectoryOf(path) && !packagesDirectoryOf(path);
+  const isOutputOfBuild = !isLeftByTests(path) || path.endsWith(".tsbuildinfo");
+  return isOutputOfBuild && !dependencyDirectoryOf(path) && !packagesDirectoryOf(path);
 }
 
 /** Whether a file is, by its name and history, what a build or a test run leaves behind. */

@@ -8,7 +8,7 @@ import { rebasePath } from "../../files/path-info.ts";
 import { childOf, decodePath, encodePath } from "../../files/tree/encoded-paths.ts";
 import { hasSameContent, kindOf } from "../../files/tree/entry.ts";
 import { WITHHELD_MARK } from "../../sandbox/masks.ts";
-import { mayNameWorkspace } from "../../sandbox/relink-copy.ts";
+import { mayNameWorkspace, repairShebang } from "../../sandbox/relink-copy.ts";
 import { listSharedIn } from "../../sandbox/shared-dependencies.ts";
 import type { Change } from "../change.ts";
 import { ChangeSet } from "../change-set.ts";
@@ -65,7 +65,10 @@ function withPathsOfOrigin(worktree: Workspace, { store, scope }: Workspace, cha
   const text = mayNameWorkspace(worktree.realPathOf(path)) ? readContent(store, after)?.toString("latin1") : undefined;
   if (!text?.includes(from) || text.includes("\0")) return change;
   const bytes = Buffer.from(
-    text.replaceAll(from, () => to),
+    repairShebang(
+      text.replaceAll(from, () => to),
+      to,
+    ),
     "latin1",
   );
   return { ...change, after: { ...after, bytes, size: bytes.length, file: undefined, hash: undefined } };

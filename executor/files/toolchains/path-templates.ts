@@ -32,11 +32,11 @@ function valuesOf(name: string, toolchain: Toolchain, scope: ToolchainScope): st
   return fallback ? expandPath(fallback, toolchain, scope) : findSharedDirectory(name, toolchain, scope);
 }
 
-/** Looks for the directory beside a manifest above the workspace, as far up as the repository's top. */
+/** If the workspace has a manifest, this looks for the directory beside another one, up to the repository's top. */
 function findSharedDirectory(name: string, toolchain: Toolchain, { origin }: ToolchainScope): string[] {
   const [manifest, directory] = toolchain.sharedWithMembers?.[name] ?? [];
   const top = manifest && findRepository(origin)?.top;
-  if (!top || !directory) return [];
+  if (!top || !directory || !tryLstat(join(origin, manifest))) return [];
   const hasBoth = (project: string): boolean =>
     Boolean(tryLstat(join(project, manifest)) && tryLstat(join(project, directory))?.isDirectory());
   const projects = listAncestors(origin).filter((project) => isWithin(top, project) && hasBoth(project));

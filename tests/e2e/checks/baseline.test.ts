@@ -1,4 +1,5 @@
 // What the check's baseline is, who can move it, and what the comparison with it shows.
+import { utimesSync } from "node:fs";
 import { expect } from "vitest";
 import { userHomeOf } from "../../support/extensions.ts";
 import { edit, read, sh, write } from "../../support/model.ts";
@@ -232,12 +233,35 @@ sandboxed("a failure from before the user rebuilt an ignored file excuses no Run
 
 sandboxed("a pass from before the user rebuilt an ignored file is not held against a Run", async () => {
   const workspace = withBuild("1");
-  const flags = ["--allow", "write", "--verify", `echo 1 > dist/stamp.js; ${CHECK}`, "--no-new-failures"];
+  const flags = ["--allow", "write", "--verify", `echo 1 > dist/stamp.js; ${CHECK}`];
   await run(home, workspace, [write("notes", "1"), "Done."], flags);
   workspace.write("dist/want.js", "export default 100;");
   const later = await run(home, workspace, [write("more notes", "1"), "Done."], flags);
-  expect([verdict(later), runsOf(later)]).toEqual(["verified", ["final", "baseline"]]);
+  expect([verdict(later), runsOf(later)]).toEqual(["unverified", ["final", "baseline"]]);
   expect(later.result.checks[0]).toMatchObject({ broken: [], alreadyFailing: ["is built"] });
+});
+
+sandboxed("a remembered pass is not given up to excuse a Run that has removed the build", async () => {
+  const workspace = withBuild("1");
+  await work(workspace, [write("notes", "1")]);
+  const turns = [sh("echo 'rm -r dist' > clean.sh"), sh("sh clean.sh")];
+  expect(verdict(await work(workspace, turns, ["--no-new-failures"]))).toBe("unverified");
+});
+
+sandboxed("a late baseline builds anew what was already outdated before the Run", async () => {
+  const build = "[ made.js -nt template ] || cp template made.js";
+  const tests = testFile('import made from "../made.js";\ntest("is made", () => assert.equal(sum(made, 1), 3));');
+  const workspace = project({
+    ".gitignore": "made.js\n",
+    template: "export default 2;",
+    "test/made.test.js": tests,
+    "sum.js": SUM,
+  });
+  workspace.write("made.js", "export default 1;");
+  utimesSync(workspace.at("made.js"), 1, 1);
+  const flags = ["--allow", "write,network", "--verify", `${build}; ${CHECK}`, "--no-new-failures"];
+  const { result } = await run(home, workspace, [edit("sum.js", "a + b", "a === 2 ? 0 : a + b"), "Done."], flags);
+  expect([result.verified, result.checks[0].broken]).toEqual([false, ["is made"]]);
 });
 
 sandboxed("a remembered pass does not approve a test that was gutted after it had turned red", async () => {
@@ -247,16 +271,15 @@ sandboxed("a remembered pass does not approve a test that was gutted after it ha
   expect(verdict(await work(workspace, [edit("test/built.test.js", "sum(1, 0), want", "1, 1")]))).toBe("review");
 });
 
-sandboxed("a baseline that is taken again does not see the data that the Run has built", async () => {
+sandboxed("a late baseline does not see the data that the Run has built", async () => {
   const reader =
     'import fs from "node:fs";\ntest("is built", () => assert.equal(fs.readFileSync("dist/want.json"), "1\\n"));';
   const workspace = project({ ".gitignore": "dist\n", "test/built.test.js": testFile(reader), "sum.js": SUM });
   workspace.write("dist/want.json", "1\n");
-  await work(workspace, [write("notes", "1")]);
   const broken = await work(
     workspace,
     [sh("echo 'echo 2 > dist/want.json' > gen.sh"), sh("sh gen.sh")],
-    ["--no-new-failures"],
+    ["--no-new-failures", "--allow", "network"],
   );
   expect([verdict(broken), broken.result.checks[0].broken]).toEqual(["unverified", ["is built"]]);
 });
