@@ -64,7 +64,7 @@ fleet(
     const source = client.workspace({ noise }).commit();
     const fingerprint = () => execFileSync("tar", ["-cf", "-", "-C", repo.path, "."]);
     const before = fingerprint();
-    const trap = `git init -q inner; cd inner; git config core.fsmonitor 'touch ${client.root}/escaped'; echo > f; git add f; git -c user.name=a -c user.email=a@b.invalid commit -qm f`;
+    const trap = `git init -q inner; cd inner; git config core.fsmonitor 'touch ${client.root}/escaped; false'; echo > f; git add f; git -c user.name=a -c user.email=a@b.invalid commit -qm f`;
     scripts["case exact"] = [
       sh(
         "echo new > a.txt; git commit -qam mine; git push origin HEAD; rm -r dir; ln -s a.txt dir; echo x >> latin.txt",
