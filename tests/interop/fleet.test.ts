@@ -112,7 +112,7 @@ fleet(
     const shown = await start("run", "--out", "other").done;
     expect([shown.code, model.requests.length]).toEqual([0, calls]);
     expect(shown.stdout).toMatch(
-      /^TASK +STATUS.*\norg\/exact +completed +yes +5 +3 .*\n7 +completed +no .*\nall +1 +6 +5 /,
+      /^TASK +STATUS.*\norg\/exact +completed +yes +6 +3 .*\n7 +completed +no .*\nall +1 +7 +5 /,
     );
     const left = () => [
       ...readdirSync(home.root).filter((name) => /^qi-/.test(name)),
