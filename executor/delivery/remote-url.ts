@@ -35,7 +35,8 @@ export function readLogin(address: string): string {
 
 /** Whether two addresses differ at most in how they reach the repository, as one for HTTPS and one for SSH do. */
 export function isSameRepository(one: string, other: string): boolean {
-  const [a, b] = [parseNetworkUrl(one), parseNetworkUrl(other)];
+  const a = parseNetworkUrl(one);
+  const b = parseNetworkUrl(other);
   const trim = (path: string): string => path.replace(/(\.git)?\/*$/, "");
   if (!a || !b) return trim(one) === trim(other);
   // A host with no dot is an alias from the user's settings for SSH.

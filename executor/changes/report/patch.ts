@@ -114,7 +114,8 @@ function readFile(set: ChangeSet, change: Change, prefix: string, isPatchFull: b
     if (!entry || change.metadata) return EMPTY;
     return isPatchFull || entry.size > MAX_MERGED_BYTES ? undefined : readContent(store, entry);
   };
-  const [old, fresh] = [read(before), read(after)];
+  const old = read(before);
+  const fresh = read(after);
   if ([old, fresh].some((content) => content && holdsSecret(toUtf8(content), scope.secrets))) return undefined;
   return { head, from: before ? name("a/") : NO_FILE, to: after ? name("b/") : NO_FILE, old, fresh };
 }
@@ -154,7 +155,8 @@ function replaceAllLines(old: Buffer, fresh: Buffer): Buffer {
       .toString("latin1")
       .split(/(?<=\n)/)
       .map((line) => sign + (line.endsWith("\n") ? line : `${line}\n\\ No newline at end of file\n`));
-  const [removed, added] = [mark("-", old), mark("+", fresh)];
+  const removed = mark("-", old);
+  const added = mark("+", fresh);
   return Buffer.from(`@@ -1,${removed.length} +1,${added.length} @@\n${removed.join("")}${added.join("")}`, "latin1");
 }
 

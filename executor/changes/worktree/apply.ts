@@ -56,7 +56,8 @@ export async function changesToApply(worktree: Workspace, origin: Workspace): Pr
  */
 function withPathsOfOrigin(worktree: Workspace, { store, scope }: Workspace, change: Change): Change {
   const { path, after } = change;
-  const [from, to] = [encodePath(worktree.scope.workspace), encodePath(scope.workspace)];
+  const from = encodePath(worktree.scope.workspace);
+  const to = encodePath(scope.workspace);
   if (after?.target !== undefined && isWithin(from, after.target)) {
     const target = rebasePath(after.target, from, to);
     return { ...change, after: { ...after, target, size: target.length } };
